@@ -1,0 +1,1 @@
+"""Stoker beside other model servers, in one run. See README.md."""

@@ -1,0 +1,82 @@
+"""Prepares while the network is there, then measures without it."""
+
+import json
+import shutil
+import signal
+import sys
+from dataclasses import asdict
+
+from bench import distilbert, environments, isolation, load, machine, processes, report, targets, wake
+from bench.options import Options, parse
+from bench.results import Failure, Table, empty_tables
+
+
+def main() -> int:
+    options = parse()
+    if isolation.is_inside():
+        isolation.raise_loopback()
+    else:
+        # There are no peers to contain on a GPU, and a user namespace may hide the card.
+        isolate = not options.gpu and isolation.is_available()
+        if options.peers and not isolate:
+            sys.exit(
+                "Peers run only in a network namespace, and `unshare -rn` fails here. Allow it, or use --peers none."
+            )
+        prepare(options)
+        if isolate:
+            isolation.restart_inside()
+
+    facts = machine.describe(options)
+    tables = measure(options)
+    print(report.render(tables, facts))
+    if options.json:
+        saved = {
+            "options": asdict(options),
+            "machine": facts,
+            "tables": {line: asdict(table) for line, table in tables.items()},
+            "targets": [asdict(verdict) for verdict in targets.judge(tables)],
+            "remarks": targets.remarks(tables),
+        }
+        options.json.write_text(json.dumps(saved, indent=2, default=str) + "\n")
+    return int(any(row.failure for table in tables.values() for row in table.rows.values()))
+
+
+def prepare(options: Options) -> None:
+    if set(options.only) != {"wake"} and not shutil.which("wrk"):
+        sys.exit("The load comes from wrk, which is not on the PATH. Install it, or use --only wake.")
+    if needs_distilbert(options):
+        distilbert.folder()
+    for peer in options.peers:
+        if not environments.is_built(peer):
+            print(f"Building the environment for {peer}", file=sys.stderr)
+            try:
+                environments.build(peer)
+            except Failure as failure:
+                print(failure, file=sys.stderr)  # its rows will say so too, and the others still run
+
+
+def measure(options: Options) -> dict[str, Table]:
+    processes.adopt_orphans()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)  # unwind as on Ctrl-C, which ends the running contender
+    if needs_distilbert(options):
+        distilbert.expected()
+    tables = empty_tables()
+    if "wake" in options.only:
+        wake.measure_wake(tables, options)
+    if "noop" in options.only or "latency" in options.only:
+        load.measure_noop(tables, options)
+    if "bert" in options.only:
+        load.measure_bert(tables, options)
+    return {line: table for line, table in tables.items() if table.rows}
+
+
+def needs_distilbert(options: Options) -> bool:
+    return "wake" in options.only or "bert" in options.only
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,66 @@
+"""The command line."""
+
+import argparse
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.environments import PEERS
+
+LINES = ("wake", "noop", "latency", "bert")
+
+
+@dataclass(frozen=True)
+class Options:
+    only: list[str]
+    peers: list[str]
+    repeats: int
+    finalists: int
+    duration: int
+    texts: int
+    batch: int
+    threads: int
+    gpu: int
+    json: Path | None
+
+
+def parse() -> Options:
+    parser = argparse.ArgumentParser("python -m bench", description="Measure Stoker beside other model servers.")
+    add = parser.add_argument
+    add("--only", type=_some_of(LINES), default=list(LINES), help=f"lines to run, from {','.join(LINES)}")
+    add("--peers", type=_peers, default=list(PEERS), help=f"none, or some of {','.join(PEERS)}")
+    add("--repeats", type=_positive, default=3, help="rounds (default: %(default)s)")
+    add("--finalists", type=_positive, default=3, help="peer rows that each later round repeats (default: %(default)s)")
+    add("--duration", type=_positive, default=3, help="seconds of each no-op run (default: %(default)s)")
+    add("--texts", type=_positive, default=128, help="requests in each DistilBERT run (default: %(default)s)")
+    add("--batch", type=_positive, default=8, help="peers' largest DistilBERT batch (default: %(default)s)")
+    add("--threads", type=_positive, default=1, help="torch threads on every side (default: %(default)s)")
+    add("--gpu", type=int, choices=(0, 1), default=0, help="cards for Stoker's DistilBERT; needs --peers none")
+    add("--json", type=Path, metavar="FILE", help="also save every sample here")
+    options = Options(**vars(parser.parse_args()))
+    if options.gpu and options.peers:
+        parser.error("the peers run on the CPU, so --gpu 1 needs --peers none")
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"--json: there is no folder {options.json.parent}")
+    return options
+
+
+def _some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
+    def convert(text: str) -> list[str]:
+        names = text.split(",")
+        for name in names:
+            if name not in choices:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(choices)}")
+        return names
+
+    return convert
+
+
+def _peers(text: str) -> list[str]:
+    return [] if text == "none" else _some_of(PEERS)(text)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

@@ -1,0 +1,68 @@
+"""What a run has measured, as plain data."""
+
+import statistics
+from dataclasses import dataclass, field
+
+
+class Failure(Exception):
+    """A contender gave no valid figure. The message is shown in its row."""
+
+
+@dataclass
+class Row:
+    """One contender's samples on one line of the benchmark."""
+
+    name: str
+    is_peer: bool
+    samples: list[float] = field(default_factory=list)
+    memory_mib: list[float] = field(default_factory=list)
+    phases: dict[str, list[float]] = field(default_factory=dict)
+    details: dict[str, list[str]] = field(default_factory=dict)
+    failure: str | None = None
+
+    @property
+    def median(self) -> float | None:
+        """A failure in any round withdraws the figure."""
+        return statistics.median(self.samples) if self.samples and self.failure is None else None
+
+    def note(self, **details: str) -> None:
+        """Keep every value seen, since a choice made at start-up may differ between rounds."""
+        for name, value in details.items():
+            if value not in self.details.setdefault(name, []):
+                self.details[name].append(value)
+
+
+@dataclass
+class Table:
+    title: str
+    unit: str
+    higher_is_better: bool
+    rows: dict[str, Row] = field(default_factory=dict)
+
+    def row(self, name: str, is_peer: bool) -> Row:
+        return self.rows.setdefault(name, Row(name, is_peer))
+
+    def median(self, name: str) -> float | None:
+        return self.rows[name].median if name in self.rows else None
+
+    def ranked_peers(self) -> list[Row]:
+        """The peers that have a figure, best first."""
+        measured = [row for row in self.rows.values() if row.is_peer and row.median is not None]
+        return sorted(measured, key=lambda row: row.median or 0, reverse=self.higher_is_better)
+
+    def advantage(self, name: str, over: str) -> float | None:
+        """How many times better one row is than another."""
+        ours, theirs = self.median(name), self.median(over)
+        if not ours or not theirs:
+            return None
+        return ours / theirs if self.higher_is_better else theirs / ours
+
+
+def empty_tables() -> dict[str, Table]:
+    return {
+        "wake": Table("Request to a sleeping DistilBERT, until its answer", "ms", higher_is_better=False),
+        "noop": Table("No-op model, 32 connections", "req/s", higher_is_better=True),
+        "latency": Table("No-op model, 1 connection, median latency", "µs", higher_is_better=False),
+        "bert": Table("DistilBERT, texts of 5 to 100 words, 32 connections", "req/s", higher_is_better=True),
+        "memory": Table("The server's own memory (RSS) after load", "MiB", higher_is_better=False),
+    }

@@ -1,0 +1,82 @@
+"""Stoker's targets, judged from the tables."""
+
+from dataclasses import dataclass
+
+from bench.contenders import FASTAPI, FASTAPI_TWO_WORKERS, STOKER, STOKER_STOCK
+from bench.results import Table
+from bench.wake import TEMPLATE_GONE
+
+
+@dataclass(frozen=True)
+class Verdict:
+    line: str
+    target: str
+    measured: str = ""
+    met: bool | None = None  # None when there is nothing to compare
+
+
+def judge(tables: dict[str, Table]) -> list[Verdict]:
+    verdicts = []
+    if table := tables.get("wake"):
+        verdicts.append(_against_best_peer("Wake", table, STOKER, 30))
+        verdicts.append(_against_best_peer("Wake, template gone", table, TEMPLATE_GONE, 10))
+    if table := tables.get("noop"):
+        verdicts.append(_against_best_peer("No-op throughput", table, STOKER, 2.5))
+    if table := tables.get("latency"):
+        verdicts.append(_latency(table))
+    if table := tables.get("bert"):
+        verdicts.append(_against_best_peer("DistilBERT throughput", table, STOKER, 1.5 if _kernels(table) else 1.2))
+    if table := tables.get("memory"):
+        verdicts.append(_memory(table))
+    return verdicts
+
+
+def remarks(tables: dict[str, Table]) -> list[str]:
+    """What a reader needs beside the verdicts."""
+    notes = []
+    if table := tables.get("noop"):
+        names = [row.name for row in table.ranked_peers()]
+        if names[1:] and names[0] == FASTAPI_TWO_WORKERS and (ratio := table.advantage(STOKER, names[1])):
+            notes.append(f"No-op throughput is {ratio:.2f} times that of the best peer with one worker ({names[1]}).")
+    if (table := tables.get("bert")) and table.median(STOKER):
+        notes.append(_kernel_share(table))
+    if any(row.is_peer and row.failure for table in tables.values() for row in table.rows.values()):
+        notes.append("Some peers failed, and the verdicts compare only with those that did not.")
+    return notes
+
+
+def _against_best_peer(line: str, table: Table, name: str, factor: float) -> Verdict:
+    target = f"{factor:g} times the best peer"
+    peers = table.ranked_peers()
+    if not peers or (ratio := table.advantage(name, peers[0].name)) is None:
+        return Verdict(line, target)
+    return Verdict(line, target, f"{ratio:.2f} times ({peers[0].name})", ratio >= factor)
+
+
+def _latency(table: Table) -> Verdict:
+    line, limit = "No-op latency", 1.5
+    target = f"at most {limit} times FastAPI's"
+    if (ratio := table.advantage(FASTAPI, over=STOKER)) is None:
+        return Verdict(line, target)
+    return Verdict(line, target, f"{ratio:.2f} times", ratio <= limit)
+
+
+def _memory(table: Table) -> Verdict:
+    limit, most = 100, max(sample for row in table.rows.values() for sample in row.samples)
+    return Verdict("The server's own memory", f"under {limit} MiB", f"{most:.1f} MiB at most", most < limit)
+
+
+def _kernels(table: Table) -> list[str]:
+    """The faster kernels that qualified in any round."""
+    return [kernel for kernel in table.rows[STOKER].details.get("kernel", []) if kernel != "stock"]
+
+
+def _kernel_share(table: Table) -> str:
+    if not (kernels := _kernels(table)):
+        return "No faster kernel qualified on this machine, so none of the DistilBERT gain comes from one."
+    if (gain := table.advantage(STOKER, STOKER_STOCK)) is None:
+        return "The kernel's share is unknown, because the run on the stock kernel failed."
+    text = f"The {' or '.join(kernels)} kernel gives {gain:.2f} times the rate of Stoker on the stock kernel"
+    if peers := table.ranked_peers():
+        text += f", which is itself {table.advantage(STOKER_STOCK, peers[0].name):.2f} times the best peer's"
+    return text + "."
