@@ -32,6 +32,8 @@ def measure_wake(tables: dict[str, Table], options: Options) -> None:
             _fork_stoker(contender, row, table.row(TEMPLATE_GONE, is_peer=False))
 
     interleave(contenders.for_wake(options), visit, [table], options)
+    from_base = table.rows[TEMPLATE_GONE]
+    from_base.failure = from_base.failure or table.rows[contenders.STOKER].failure  # they share a server
 
 
 def _launch(contender: Contender, row: Row) -> None:
