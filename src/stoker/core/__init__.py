@@ -1,0 +1,1 @@
+"""Every decision, as a function of a snapshot and a time."""

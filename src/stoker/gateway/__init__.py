@@ -1,0 +1,1 @@
+"""The request path: route, hold, forward. It signals demand, and never starts or stops anything."""

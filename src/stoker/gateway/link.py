@@ -1,0 +1,101 @@
+"""The gateway's end of the socket to one replica."""
+
+import asyncio
+from collections.abc import Callable, Sized
+from time import monotonic
+from typing import cast
+
+from stoker.gateway.answers import Answer
+from stoker.worker import wire
+
+_WIDEST_WINDOW = 64
+_QUICK_ANSWER = 0.005  # seconds; for slower models the trip to the replica is too small a part to be worth hiding
+
+
+class Link(asyncio.Protocol):
+    """Sends as few requests ahead as keep the replica busy.
+
+    A forwarded request is never sent again, so it shares its replica's fate; a held one can go to the next replica.
+    """
+
+    _transport: asyncio.Transport
+
+    def __init__(
+        self, batch: int | None, held: Sized, on_room: Callable[[], None], on_lost: Callable[[], None]
+    ) -> None:
+        self.owed: dict[int, asyncio.Future[Answer]] = {}
+        self.last_progress = 0.0
+        self.is_open = True
+        self._batches = batch is not None and batch > 1
+        # A batching replica needs a choice of lengths. Any other starts with one request at a time.
+        self._window = max(_WIDEST_WINDOW, 2 * (batch or 0)) if self._batches else 1
+        self._held = held
+        self._on_room = on_room
+        self._on_lost = on_lost
+        self._reader = wire.FrameReader()
+        self._unsent: list[bytes] = []
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.owed) < self._window and self.is_open
+
+    def forward(self, request_id: int, body: bytes, answer: asyncio.Future[Answer]) -> None:
+        frame = wire.pack(wire.PREDICT, request_id, 0, body)
+        if self.owed:
+            self._send_with_others(frame)
+        else:
+            self.last_progress = monotonic()
+            self._transport.write(frame)
+        self.owed[request_id] = answer
+
+    def cancel(self, request_id: int) -> None:
+        """The request stays owed until the replica says that it is done with it, so a hang is still noticed."""
+        if request_id in self.owed:
+            self._send_with_others(wire.pack(wire.CANCEL, request_id))
+
+    def close(self, answer: Answer) -> None:
+        """Give this answer to every caller that the replica still owes one."""
+        self.is_open = False
+        self._transport.abort()
+        for waiting in self.owed.values():
+            if not waiting.done():
+                waiting.set_result(answer)
+        self.owed.clear()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        owed = len(self.owed)
+        for kind, request_id, status, body in self._reader.feed(data):
+            if kind == wire.ANSWER:
+                waiting = self.owed.pop(request_id, None)
+                if waiting is not None and not waiting.done():
+                    waiting.set_result(Answer(status, body))
+            elif kind == wire.FATAL:
+                self.is_open = False
+        now = monotonic()
+        if not self._batches and (answered := owed - len(self.owed)):
+            if now - self.last_progress > _QUICK_ANSWER * answered:
+                self._window = max(1, self._window // 2)
+            elif self._held:
+                self._window = min(_WIDEST_WINDOW, self._window + answered)
+        self.last_progress = now
+        if self._held:
+            self._on_room()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.is_open = False
+        self._on_lost()
+
+    def _send_with_others(self, frame: bytes) -> None:
+        """One write, and one wake of the replica, for each turn of the loop."""
+        if not self._unsent:
+            self._loop.call_soon(self._flush)
+        self._unsent.append(frame)
+
+    def _flush(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(b"".join(self._unsent))
+        self._unsent.clear()

@@ -1,0 +1,1 @@
+"""One machine: its cards, its copies of models, and its worker processes."""

@@ -1,0 +1,191 @@
+"""The server's handle on one worker process, whether it was spawned or forked."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from stoker.worker.messages import Born, ChildExited, Descriptors, Failed, Order, Ready, Report, Unforkable
+
+_decode_report = msgspec.json.Decoder(Report).decode
+_EXIT_REPORT_SECONDS = 10
+_LONGEST_LINE = 16 << 10
+
+_T = TypeVar("_T")
+Outcome = Ready | Unforkable | Failed
+
+
+class Lifeline:
+    """A pipe for one process group, which the kernel kills when the write end closes.
+
+    Closing it is also how the server ends the group, so no signal can reach a pid that has been reused. The read end is
+    kept here too, so that the group is still killed after its leader has died.
+    """
+
+    def __init__(self) -> None:
+        self.read_end, write_end = os.pipe()
+        self._open = [write_end, self.read_end]
+
+    def cut(self) -> None:
+        while self._open:
+            os.close(self._open.pop(0))
+
+
+class Worker:
+    def __init__(self, parent: "Worker | None", on_output: Callable[[str], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.pid: int | None = None
+        self.born: asyncio.Future[bool] = self._loop.create_future()
+        self.outcome: asyncio.Future[Outcome] = self._loop.create_future()
+        self.ended: asyncio.Future[str] = self._loop.create_future()  # how, in words
+        self.is_alive = True
+        self._ancestors: list[Worker] = [parent, *parent._ancestors] if parent else []
+        self._family: set[Worker] = parent._family if parent else set()
+        self._family.add(self)
+        self._on_output = on_output
+        self._exit_code: asyncio.Future[int] = self._loop.create_future()
+        self._unread_reports = self._unread_output = b""
+        self._tasks: list[asyncio.Task[None]] = []
+
+        self._lifeline = Lifeline()
+        self._control, their_control = socket.socketpair()
+        self.requests, their_requests = socket.socketpair()
+        self._output, their_output = os.pipe()
+        self._theirs = Descriptors(
+            their_control.detach(), os.dup(self._lifeline.read_end), their_output, their_requests.detach()
+        )
+        os.set_blocking(self._output, False)
+        self._loop.add_reader(self._control.fileno(), self._read_reports)
+        self._loop.add_reader(self._output, self._read_output)
+
+    @classmethod
+    async def spawn(cls, order: Order, env: dict[str, str], folder: Path, on_output: Callable[[str], None]) -> "Worker":
+        worker = cls(None, on_output)
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-P", "-m", "stoker.worker", str(theirs.fileno())),
+                    pass_fds=[theirs.fileno()],
+                    stdin=asyncio.subprocess.DEVNULL,
+                    stdout=worker._theirs.output,
+                    stderr=worker._theirs.output,
+                    env=env,
+                    cwd=folder,
+                    start_new_session=True,
+                )
+                worker._tasks.append(asyncio.create_task(worker._reap(process)))
+            finally:
+                worker._hand_over(order, ours)
+        return worker
+
+    def fork(self, order: Order, on_output: Callable[[str], None]) -> "Worker":
+        child = Worker(self, on_output)
+        child._hand_over(order, self._control)
+        return child
+
+    @property
+    def generation(self) -> int:
+        return len(self._ancestors)
+
+    def kill(self) -> None:
+        """End the process and its group. `ended` says when it is gone."""
+        self.is_alive = False
+        self._lifeline.cut()
+
+    def _hand_over(self, order: Order, channel: socket.socket) -> None:
+        # If the receiver has gone, closing our copies makes this worker end without having been born.
+        with suppress(OSError):
+            line = order.line()
+            sent = socket.send_fds(channel, [line], self._theirs)
+            channel.sendall(line[sent:])
+        for descriptor in self._theirs:
+            os.close(descriptor)
+
+    async def _reap(self, process: asyncio.subprocess.Process) -> None:
+        self._exited(await process.wait())
+
+    def _exited(self, code: int) -> None:
+        _settle(self._exit_code, code)
+        self.kill()  # whatever it started goes too, and with that any copy of its sockets
+
+    def _read_reports(self) -> None:
+        try:
+            data = self._control.recv(1 << 16, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self._loop.remove_reader(self._control.fileno())
+            self._control.close()
+            self.kill()
+            _settle(self.born, False)
+            self._tasks.append(asyncio.create_task(self._finish()))
+        *lines, self._unread_reports = (self._unread_reports + data).split(b"\n")
+        for line in lines:
+            self._take(_decode_report(line))
+
+    def _take(self, report: Report) -> None:
+        if isinstance(report, Born):
+            self.pid = report.pid
+            _settle(self.born, True)
+        elif isinstance(report, ChildExited):
+            for worker in list(self._family):
+                if worker.pid is None and worker.is_alive:
+                    worker._read_reports()  # its own first report may be waiting unread
+                if worker.pid == report.pid:
+                    worker._exited(report.code)
+        else:
+            self._read_output()  # what it printed comes before what became of it
+            _settle(self.outcome, report)
+
+    def _read_output(self) -> None:
+        try:
+            data = os.read(self._output, 1 << 16)
+        except BlockingIOError:
+            return
+        if not data:
+            self._loop.remove_reader(self._output)
+        *lines, self._unread_output = (self._unread_output + data).split(b"\n")
+        if len(self._unread_output) > _LONGEST_LINE or (self._unread_output and not data):
+            lines, self._unread_output = [*lines, self._unread_output], b""
+        for line in lines:
+            self._on_output(line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))  # a bar's last state
+
+    async def _finish(self) -> None:
+        # Sockets close before a dying process has given back its card; being reaped comes after.
+        reapers = [ancestor.ended for ancestor in self._ancestors if not ancestor.ended.done()]
+        if not self._ancestors or (reapers and self.pid):
+            awaited: list[asyncio.Future[Any]] = [self._exit_code, *reapers[-1:]]
+            await asyncio.wait(awaited, timeout=_EXIT_REPORT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        self._read_output()
+        self._read_output()  # the second read finds the end, and passes on an unfinished last line
+        self._loop.remove_reader(self._output)
+        os.close(self._output)
+        self._family.discard(self)
+        how = _describe_exit(self._exit_code.result() if self._exit_code.done() else None)
+        _settle(self.outcome, Failed(f"The model's process {how} while it was starting."))
+        _settle(self.ended, how)
+
+
+def _settle(future: asyncio.Future[_T], value: _T) -> None:
+    if not future.done():
+        future.set_result(value)
+
+
+def _describe_exit(code: int | None) -> str:
+    if code is None:
+        return "ended"
+    if code == -signal.SIGKILL:
+        return "was killed (SIGKILL, often for lack of host memory)"
+    if code < 0:
+        return f"crashed ({signal.strsignal(-code)})"
+    return f"exited with code {code}"

@@ -1,0 +1,1 @@
+"""The kinds of place where a workload can run, behind one small interface."""

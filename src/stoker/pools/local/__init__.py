@@ -1,0 +1,1 @@
+"""This machine. Stoker itself places the work."""

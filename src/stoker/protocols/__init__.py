@@ -1,0 +1,1 @@
+"""Request formats, to and from instances."""

@@ -1,0 +1,130 @@
+"""Puts the parts together: the gateway, the control API and one endpoint, in one event loop."""
+
+import asyncio
+import errno
+import gc
+import resource
+import secrets
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import uvicorn
+import uvloop
+
+from stoker.api.app import create_app
+from stoker.control.endpoint import Endpoint
+from stoker.gateway.app import Gateway
+from stoker.gateway.connection import Connection
+from stoker.home import Home, ServerAddress
+from stoker.pools.interface import Observer, ReplicaFacts, StartFailed
+from stoker.pools.local.pool import LocalPool
+from stoker.spec.endpoint import EndpointSpec
+
+_HOST = "127.0.0.1"
+_DRAIN_SECONDS = 10
+_OPEN_FILES = 65_536
+
+OnReady = Callable[[str, ReplicaFacts], None]
+
+
+class CannotListen(Exception):
+    pass
+
+
+class _Listener(uvicorn.Server):
+    def __init__(self, app: Any, **options: Any) -> None:
+        quiet: dict[str, Any] = {"log_config": None, "log_level": "error", "access_log": False}
+        plain: dict[str, Any] = {"lifespan": "off", "ws": "none", "proxy_headers": False, "server_header": False}
+        # Longer than the idle time of usual clients and proxies, so that they, not we, close a spare connection.
+        super().__init__(
+            uvicorn.Config(app, timeout_keep_alive=75, timeout_graceful_shutdown=1, **quiet, **plain, **options)
+        )
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # there are two listeners, and requests must be drained before either stops
+
+
+def serve(spec: EndpointSpec, port: int, observer: Observer, on_ready: OnReady) -> bool:
+    """Serve until a signal comes. Returns False if the model could not be started."""
+    _allow_many_connections()
+    home = Home()
+    with home.claim(), _listen(port) as gateway_socket, _listen(0) as api_socket:
+        return uvloop.run(_run(spec, home, gateway_socket, api_socket, observer, on_ready))
+
+
+async def _run(
+    spec: EndpointSpec,
+    home: Home,
+    gateway_socket: socket.socket,
+    api_socket: socket.socket,
+    observer: Observer,
+    on_ready: OnReady,
+) -> bool:
+    url = f"{_url(gateway_socket)}/endpoints/{spec.name}"
+    token = secrets.token_urlsafe(32)
+    pool = LocalPool(home.serve_cache)
+    endpoint = Endpoint(spec, pool, url, observer)
+    listeners = {
+        _Listener(Gateway({spec.name: endpoint.route}), http=Connection, interface="asgi3"): gateway_socket,
+        _Listener(create_app(token, lambda: [endpoint.status()])): api_socket,
+    }
+    listening = [asyncio.create_task(listener.serve([bound])) for listener, bound in listeners.items()]
+    home.publish(ServerAddress(_url(api_socket), token))
+
+    async def control() -> None:
+        facts = await endpoint.launch()
+        gc.freeze()  # full collections would otherwise walk every imported module while requests wait
+        on_ready(url, facts)
+        await endpoint.run()
+
+    controlling = asyncio.create_task(control())
+    signals = asyncio.Queue[None]()
+
+    def on_signal() -> None:
+        controlling.cancel()
+        signals.put_nowait(None)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
+            asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    try:
+        await controlling
+    except StartFailed:
+        return False
+    except asyncio.CancelledError:
+        endpoint.stop_holding()
+        observer.event("stopping")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                while endpoint.route.open_requests and signals.qsize() < 2:  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+    finally:
+        endpoint.close()
+        for listener in listeners:
+            listener.should_exit = True
+        await asyncio.gather(pool.close(), *listening)
+    return True
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((_HOST, port), backlog=2048)
+    except OSError as error:
+        cause = "is in use" if error.errno == errno.EADDRINUSE else f"can't be opened ({error.strerror})"
+        raise CannotListen(f"Port {port} {cause}. Choose another with --port.") from None
+
+
+def _url(listener: socket.socket) -> str:
+    return f"http://{_HOST}:{listener.getsockname()[1]}"
+
+
+def _allow_many_connections() -> None:
+    """The usual limit of 1,024 open files would be reached before the queue is full."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,1 @@
+"""What the user writes, as typed values."""

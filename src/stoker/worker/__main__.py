@@ -1,0 +1,113 @@
+"""A worker process. It takes an order to be a base, a template or a replica; so does each child that it forks."""
+
+import faulthandler
+import importlib
+import os
+import socket
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from . import cuda, fork_safety, lifeline, models, parent, replica
+from .errors import CannotLoad, own_traceback, summarise
+from .messages import BeBase, BeReplica, BeTemplate, Born, Descriptors, Failed, Ready, Report, Unforkable
+from .models.interface import Model
+from .serving import Serving
+from .stopwatch import Stopwatch
+
+
+def main() -> NoReturn:
+    faulthandler.enable()
+    with socket.socket(fileno=int(sys.argv[1])) as first_order:
+        order, descriptors = parent.read_order(first_order)
+    model: Model | None = None
+    forked = False
+    while True:
+        control = _settle(descriptors)
+        if isinstance(order, BeReplica):
+            _be_replica(order, model, control, socket.socket(fileno=descriptors.requests), forked)
+        os.close(descriptors.requests)
+        model = _become_parent(order, control)
+        inherited_lifeline = descriptors.lifeline
+        order, descriptors = parent.fork_on_order(control)
+        forked = True
+        control.close()
+        os.close(inherited_lifeline)
+
+
+def _settle(descriptors: Descriptors) -> socket.socket:
+    lifeline.hold(descriptors.lifeline)
+    os.dup2(descriptors.output, 1)
+    os.dup2(descriptors.output, 2)
+    os.close(descriptors.output)
+    control = socket.socket(fileno=descriptors.control)
+    control.sendall(Born(os.getpid()).line())
+    return control
+
+
+def _become_parent(order: BeBase | BeTemplate, control: socket.socket) -> Model | None:
+    stopwatch = Stopwatch()
+    model = None
+    try:
+        with fork_safety.guarded(on_cuda=lambda: _give_up(control, Unforkable("reaches for CUDA"))):
+            if isinstance(order, BeBase):
+                parent.adopt_orphans()
+                _import_all(order.imports)
+                stopwatch.lap("import")
+            else:
+                _enter_environment(order)
+                model = models.load(order.source)
+                model.warm_up()
+                fork_safety.thread_pools()
+                stopwatch.lap("load")
+    except BaseException as error:
+        _give_up(control, _failure(error))
+    if reason := fork_safety.hazard():
+        _give_up(control, Unforkable(reason))
+    control.sendall(Ready(stopwatch.laps).line())
+    return model
+
+
+def _import_all(imports: tuple[str, ...]) -> None:
+    for entry in imports:
+        module, _, attribute = entry.partition(":")
+        # Only a head start: if the model needs what failed here, it fails there, with its own traceback.
+        with suppress(Exception):
+            getattr(importlib.import_module(module), attribute or "__name__")
+
+
+def _be_replica(
+    order: BeReplica, model: Model | None, control: socket.socket, requests: socket.socket, forked: bool
+) -> NoReturn:
+    try:
+        _enter_environment(order)
+        model, ready = replica.start(order, model)
+    except BaseException as error:
+        if forked and order.cards and cuda.is_broken_by_fork():
+            _give_up(control, Unforkable("can't start CUDA after a fork"))
+        _give_up(control, _failure(error))
+    control.sendall(ready.line())
+    try:
+        Serving(model, requests).run()
+    except SystemExit as leaving:
+        os._exit(leaving.code if isinstance(leaving.code, int) else 1)
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    os._exit(1)  # not sys.exit: exit handlers belong to the template, and threads could hold the card for ever
+
+
+def _enter_environment(order: BeTemplate | BeReplica) -> None:
+    os.environ.update(order.env, CUDA_VISIBLE_DEVICES=",".join(order.cards))
+
+
+def _failure(error: BaseException) -> Failed:
+    return Failed(summarise(error), "" if isinstance(error, CannotLoad) else own_traceback(error))
+
+
+def _give_up(control: socket.socket, report: Report) -> NoReturn:
+    control.sendall(report.line())
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

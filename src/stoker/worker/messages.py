@@ -1,0 +1,102 @@
+"""What the host tells a worker process to be, and what the process reports. One line of JSON each."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+Kernel = Literal["stock", "onednn"]
+
+
+class _Message(msgspec.Struct, frozen=True, tag=True):
+    def line(self) -> bytes:
+        return msgspec.json.encode(self) + b"\n"
+
+
+class HuggingFaceModel(_Message, frozen=True):
+    folder: str
+    task: str
+    dtype: str | None = None
+    trust_remote_code: bool = False
+
+
+class PythonModel(_Message, frozen=True):
+    root: str  # goes on sys.path
+    module: str  # a dotted name, or the path of a .py file
+    name: str
+    files: str  # what load() is given
+    kept_code: str  # the folder that keeps each source file as it was first read
+
+
+class OnnxModel(_Message, frozen=True):
+    file: str
+
+
+class SklearnModel(_Message, frozen=True):
+    file: str
+
+
+ModelSource = HuggingFaceModel | PythonModel | OnnxModel | SklearnModel
+
+
+class BeBase(_Message, frozen=True):
+    imports: tuple[str, ...]  # "module" or "module:attribute"
+
+
+class BeTemplate(_Message, frozen=True):
+    source: ModelSource
+    cards: tuple[str, ...]
+    env: dict[str, str]
+
+
+class BeReplica(_Message, frozen=True):
+    source: ModelSource
+    cards: tuple[str, ...]
+    env: dict[str, str]
+    threads: int
+    card_required: bool  # false under `gpu: auto`, where a model with nothing to move may stay on the CPU
+    kernel: Kernel | None  # None: find out by trial
+    wants_sample: bool
+
+
+Order = BeBase | BeTemplate | BeReplica
+
+
+class Descriptors(NamedTuple):
+    """The open files that come with an order."""
+
+    control: int
+    lifeline: int
+    output: int
+    requests: int  # only a replica uses it
+
+
+class Born(_Message, frozen=True):
+    pid: int
+
+
+class Ready(_Message, frozen=True):
+    phases: dict[str, float]
+    device: str = "cpu"
+    kernel: Kernel = "stock"
+    note: str | None = None
+    batch: int | None = None
+    sample: str | None = None  # the JSON of an instance that the model accepts
+
+
+class Unforkable(_Message, frozen=True):
+    """This process, or the one it was forked from, can't be a parent. The work has to start further up."""
+
+    reason: str
+
+
+class Failed(_Message, frozen=True):
+    summary: str
+    traceback: str = ""
+
+
+class ChildExited(_Message, frozen=True):
+    pid: int
+    code: int  # negative for a signal
+
+
+Report = Born | Ready | Unforkable | Failed | ChildExited

@@ -1,0 +1,118 @@
+"""Text generation, by decoders such as GPT-2 and by encoder-decoders such as T5."""
+
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+import transformers
+
+from ...errors import Refused, summarise
+from ...messages import HuggingFaceModel
+from .task import PipelineTask, Task, load_network, text_of, token_limit
+
+_DEFAULT_NEW_TOKENS = 256  # as in transformers' pipelines
+_Few = Annotated[int, msgspec.Meta(ge=1, le=16)]
+_SAMPLING = {
+    "max_new_tokens": Annotated[int, msgspec.Meta(ge=1, le=32_768)],
+    "min_new_tokens": Annotated[int, msgspec.Meta(ge=0)],
+    "do_sample": bool,
+    # Values nearer to zero make probabilities overflow, which is a fatal error on a card.
+    "temperature": Annotated[float, msgspec.Meta(ge=0.001, le=100)],
+    "repetition_penalty": Annotated[float, msgspec.Meta(ge=0.01, le=100)],
+    "top_k": Annotated[int, msgspec.Meta(ge=0)],
+    "top_p": Annotated[float, msgspec.Meta(gt=0, le=1)],
+    "no_repeat_ngram_size": Annotated[int, msgspec.Meta(ge=0, le=64)],
+    "num_beams": _Few,
+    "num_return_sequences": _Few,
+}
+# These look at the prompt's tokens or its length, padding included, so a padded prompt would get another answer.
+_NEUTRAL_TO_PADDING = {"repetition_penalty": 1, "no_repeat_ngram_size": 0, "num_beams": 1, "min_length": 0}
+
+
+class TextGeneration(PipelineTask):
+    batch = 16
+    pipeline_name = "text-generation"
+    auto_class = "AutoModelForCausalLM"
+    parameter_types: ClassVar = {**_SAMPLING, "return_full_text": bool, "stop_sequence": str | list[str]}
+
+    def __init__(self, source: HuggingFaceModel) -> None:
+        super().__init__(source)
+        self._tokenizer = self.part.tokenizer
+        self._limit = token_limit(self._tokenizer, self.network)
+        if self._tokenizer.pad_token is None:
+            self._tokenizer.pad_token = self._tokenizer.eos_token
+        if self._tokenizer.pad_token is None or "attention_mask" not in self._tokenizer.model_input_names:
+            self.batch = 1
+
+    def length(self, instance: Any, parameters: dict[str, Any]) -> int:
+        if isinstance(instance, list):
+            tokens = self._count_chat(instance)
+        else:
+            prompt = text_of(instance, 'a string, or a list of {"role": "...", "content": "..."} messages')
+            tokens = len(self._tokenizer(prompt, verbose=False)["input_ids"])
+        if tokens == 0:
+            raise Refused("is empty.")
+        new = _new_tokens(self.network, parameters)
+        if tokens + new > self._limit:
+            raise Refused(
+                f"has {tokens:,} tokens, and with {new:,} new ones that is more than the model's {self._limit:,}. "
+                "Shorten it, or lower max_new_tokens."
+            )
+        return tokens
+
+    def _count_chat(self, messages: list[Any]) -> int:
+        expected = 'a list of {"role": "...", "content": "..."} messages'
+        if not self._tokenizer.chat_template:
+            raise Refused("is a chat, but this model has no chat template. Send a string.")
+        if not messages or not all(isinstance(one, dict) and one.keys() == {"role", "content"} for one in messages):
+            raise Refused(f"must be {expected}.")
+        text_of("".join(text_of(value, expected) for message in messages for value in message.values()))
+        try:
+            chat = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)
+        except Exception as error:
+            raise Refused(f"does not suit the model's chat template: {summarise(error)}") from None
+        return len(chat["input_ids"])
+
+    def predict(self, instances: list[Any], parameters: dict[str, Any]) -> list[Any]:
+        parameters = parameters | {"max_new_tokens": _new_tokens(self.network, parameters)}
+        settings = self.network.generation_config.to_diff_dict() | parameters
+        pads = all(settings.get(name) in (None, neutral) for name, neutral in _NEUTRAL_TO_PADDING.items())
+        if pads and "stop_sequence" not in parameters and len({type(instance) for instance in instances}) == 1:
+            return super().predict(instances, parameters | {"pad_token_id": self._tokenizer.pad_token_id})
+        return [self.part([instance], **parameters)[0] for instance in instances]
+
+
+class TextToText(Task):
+    """transformers has no pipeline for these, so this calls generate() and answers in the same shape as one."""
+
+    batch = 16
+    parameter_types: ClassVar = _SAMPLING
+
+    def __init__(self, source: HuggingFaceModel) -> None:
+        self.part = self.network = load_network(source, "AutoModelForSeq2SeqLM")
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+            source.folder, trust_remote_code=source.trust_remote_code
+        )
+        self._limit = token_limit(self._tokenizer, self.network)
+
+    def check(self, parameters: dict[str, Any]) -> None:
+        super().check(parameters)
+        if parameters.get("max_new_tokens", 0) >= self._limit:
+            raise Refused(f"The parameter max_new_tokens must be below {self._limit:,} for this model.")
+
+    def length(self, instance: Any, parameters: dict[str, Any]) -> int:
+        tokens = len(self._tokenizer(text_of(instance), verbose=False)["input_ids"])
+        if tokens > self._limit:
+            raise Refused(f"has {tokens:,} tokens, and the model reads at most {self._limit:,}. Shorten it.")
+        return tokens
+
+    def predict(self, instances: list[Any], parameters: dict[str, Any]) -> list[Any]:
+        inputs = self._tokenizer(instances, padding=True, return_tensors="pt", return_token_type_ids=False)
+        parameters = parameters | {"max_new_tokens": min(_new_tokens(self.network, parameters), self._limit - 1)}
+        sequences = self.network.generate(**inputs.to(self.network.device), **parameters)
+        texts = [{"generated_text": text} for text in self._tokenizer.batch_decode(sequences, skip_special_tokens=True)]
+        each = len(texts) // len(instances)
+        return [texts[start : start + each] for start in range(0, len(texts), each)]
+
+
+def _new_tokens(network: Any, parameters: dict[str, Any]) -> int:
+    return int(parameters.get("max_new_tokens") or network.generation_config.max_new_tokens or _DEFAULT_NEW_TOKENS)

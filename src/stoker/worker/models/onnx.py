@@ -1,0 +1,125 @@
+"""An ONNX file, run by ONNX Runtime. Sessions don't survive a fork, so this is only ever loaded in a replica."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+
+from ..errors import CannotLoad, Refused, summarise
+from .interface import Model, refuse_unknown
+
+_CUDA = "CUDAExecutionProvider"
+_LARGEST_SAMPLE = 100
+_DTYPE_NAMES = {"float": "float32", "double": "float64", "string": "object"}
+_ACCEPTED_KINDS = {"f": "fiu", "i": "iu", "u": "iu", "b": "b", "O": "U"}  # by the kind that the model wants
+
+Feed = dict[str, Any]
+
+
+class OnnxSession(Model):
+    def __init__(self, file: str) -> None:
+        self._file = file
+
+    def to(self, device: str) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
+        options.log_severity_level = 4  # callers' mistakes are answered, not logged
+        providers = ["CPUExecutionProvider"]
+        if device != "cpu":
+            if _CUDA not in onnxruntime.get_available_providers():
+                raise CannotLoad(
+                    "The model was given a card, but this ONNX Runtime is built without CUDA. "
+                    "Replace onnxruntime with onnxruntime-gpu, or pass --gpu 0 to use the CPU."
+                )
+            onnxruntime.preload_dlls()
+            providers.insert(0, _CUDA)
+        try:
+            self._session = onnxruntime.InferenceSession(self._file, options, providers=providers)
+        except Exception as error:
+            raise CannotLoad(f"ONNX Runtime can't load the file: {summarise(error)}") from error
+        self._session.disable_fallback()  # it would answer a CUDA error by moving to the CPU
+        self._inputs = self._session.get_inputs()
+        self._outputs = [output.name for output in self._session.get_outputs()]
+        self._dtypes = {spec.name: _dtype(spec) for spec in self._inputs}
+
+    def is_on_card(self) -> bool:
+        return _CUDA in self._session.get_providers()
+
+    def sample(self) -> Any:
+        shapes = {spec.name: [size if isinstance(size, int) else 1 for size in spec.shape[1:]] for spec in self._inputs}
+        if sum(map(math.prod, shapes.values())) > _LARGEST_SAMPLE or np.dtype(object) in self._dtypes.values():
+            return None
+        tensors = {name: np.ones(shape, self._dtypes[name]) for name, shape in shapes.items()}
+        return tensors if len(tensors) != 1 else next(iter(tensors.values()))
+
+    def check(self, parameters: dict[str, Any]) -> None:
+        refuse_unknown(parameters, [])
+
+    def predict(self, instances: list[Any], parameters: dict[str, Any]) -> list[Any]:
+        feeds = [self._feed(position, instance) for position, instance in enumerate(instances)]
+        if len(feeds) > 1 and self._can_stack(feeds):
+            outputs = self._run({name: np.stack([feed[name] for feed in feeds]) for name in self._dtypes})
+            if all(_rows(output) == len(feeds) for output in outputs):
+                return [self._prediction([output[row] for output in outputs]) for row in range(len(feeds))]
+        return [self._predict_one(feed) for feed in feeds]
+
+    def _predict_one(self, feed: Feed) -> Any:
+        rows = {spec.name: feed[spec.name][np.newaxis] for spec in self._inputs if _is_row(feed[spec.name], spec)}
+        outputs = self._run(feed | rows)
+        return self._prediction([output[0] if rows and _rows(output) == 1 else output for output in outputs])
+
+    def _can_stack(self, feeds: list[Feed]) -> bool:
+        return all(
+            _is_row(feeds[0][spec.name], spec)
+            and not isinstance(spec.shape[0], int)
+            and len({feed[spec.name].shape for feed in feeds}) == 1
+            for spec in self._inputs
+        )
+
+    def _run(self, feed: Feed) -> list[Any]:
+        try:
+            return list(self._session.run(None, feed))
+        except InvalidArgument as error:
+            raise Refused(f"The model refused the input: {summarise(error)}") from None
+
+    def _prediction(self, outputs: list[Any]) -> Any:
+        return outputs[0] if len(outputs) == 1 else dict(zip(self._outputs, outputs, strict=True))
+
+    def _feed(self, position: int, instance: Any) -> Feed:
+        if not isinstance(instance, dict) and len(self._inputs) == 1:
+            instance = {self._inputs[0].name: instance}
+        if not isinstance(instance, dict) or instance.keys() != self._dtypes.keys():
+            raise Refused(f"Instance {position} must be an object with exactly: {', '.join(self._dtypes)}.")
+        return {name: _tensor(instance[name], dtype, position, name) for name, dtype in self._dtypes.items()}
+
+
+def _dtype(spec: Any) -> np.dtype[Any]:
+    name = spec.type.removeprefix("tensor(").removesuffix(")")
+    try:
+        return np.dtype(_DTYPE_NAMES.get(name, name))
+    except (TypeError, ValueError, SyntaxError):
+        raise CannotLoad(f"The input {spec.name} is a {spec.type}. Only tensors of NumPy's types are served.") from None
+
+
+def _tensor(value: Any, dtype: np.dtype[Any], position: int, name: str) -> Any:
+    """Refuses what a cast would quietly change, such as 1.5 for an integer."""
+    try:
+        array = np.asarray(value)
+        if array.size == 0 or array.dtype.kind in _ACCEPTED_KINDS[dtype.kind]:
+            return np.asarray(value, dtype=dtype)
+    except (ValueError, OverflowError):
+        pass
+    wanted = "strings" if dtype.kind == "O" else f"{dtype.name} values"
+    raise Refused(f"In instance {position}, {name} must be {wanted}, in lists of equal length.")
+
+
+def _is_row(array: Any, spec: Any) -> bool:
+    """Whether an instance's tensor lacks the input's first axis, as against being the whole input."""
+    return bool(array.ndim == len(spec.shape) - 1)
+
+
+def _rows(output: Any) -> int | None:
+    return len(output) if isinstance(output, list) or np.ndim(output) > 0 else None

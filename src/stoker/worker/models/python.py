@@ -1,0 +1,107 @@
+"""The user's own class or function, or a class written for Google AI Platform."""
+
+import difflib
+import inspect
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ..errors import CannotLoad, Refused
+from ..messages import PythonModel
+from . import torch_parts
+from .interface import Model, refuse_unknown
+from .user_code import import_user_module
+
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+class UserModel(Model):
+    def __init__(self, source: PythonModel) -> None:
+        module = import_user_module(source)
+        named = _find(module, source.name)
+        self.top_level_parameters = inspect.isclass(named) and hasattr(named, "from_path")
+        self._object = _construct(named, source.files)
+        self._predict: Callable[..., Any] = getattr(self._object, "predict", self._object)
+        if not callable(self._predict):
+            raise CannotLoad(f"{source.name} has no predict method. Add predict(self, instances).")
+        self._signature = _signature(self._predict, source.name)
+        self._module = module
+        self._run_coroutine: Callable[[Any], Any] | None = None
+        self.moves_itself = callable(getattr(self._object, "to", None))
+
+        batch = getattr(self._object, "batch", None)
+        if batch is not None and not callable(batch) and not self.top_level_parameters:
+            if type(batch) is not int or batch < 1:
+                raise CannotLoad(f"{source.name}.batch is {batch!r}. Make it a whole number, 1 or more.")
+            self.batch = self.piece_size = batch
+
+    def check(self, parameters: dict[str, Any]) -> None:
+        known, required = self._signature
+        if known is not None:
+            refuse_unknown(parameters, known)
+        for name in required:
+            if name not in parameters:
+                raise Refused(f'This model needs the parameter {name!r}. Send it inside "parameters".')
+
+    def predict(self, instances: list[Any], parameters: dict[str, Any]) -> Any:
+        result = self._predict(instances, **parameters)
+        if inspect.iscoroutine(result):
+            if self._run_coroutine is None:
+                import asyncio
+
+                self._run_coroutine = asyncio.new_event_loop().run_until_complete
+            return self._run_coroutine(result)
+        return result
+
+    def open_card(self) -> None:
+        if self._parts() and not self.moves_itself:
+            torch_parts.open_card()
+
+    def to(self, device: str) -> None:
+        if self.moves_itself:
+            self._object.to(device)
+        elif device != "cpu":
+            torch_parts.move(self._parts(), device)
+
+    def is_on_card(self) -> bool | None:
+        return torch_parts.any_on_card(self._parts())
+
+    def _parts(self) -> list[Any]:
+        attributes = [self._object, *getattr(self._object, "__dict__", {}).values(), *vars(type(self._object)).values()]
+        return torch_parts.find(attributes) or torch_parts.find(vars(self._module).values())
+
+
+def _find(module: ModuleType, name: str) -> Any:
+    if hasattr(module, name):
+        return getattr(module, name)
+    own = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+    defined_here = [key for key in own if getattr(getattr(module, key), "__module__", None) == module.__name__]
+    options = difflib.get_close_matches(name, own, n=1) or defined_here[:10]
+    hint = f" Did you mean {' or '.join(options)}?" if options else ""
+    raise CannotLoad(f"{module.__file__ or module.__name__} defines no {name}.{hint}")
+
+
+def _construct(named: Any, files: str) -> Any:
+    if inspect.isclass(named) and hasattr(named, "from_path"):
+        built = named.from_path(files)
+        if built is None:
+            raise CannotLoad(f"{named.__name__}.from_path returned None. It must return the model.")
+        return built
+    built = named() if inspect.isclass(named) else named
+    if callable(load := getattr(built, "load", None)):
+        load(files) if inspect.signature(load).parameters else load()
+    return built
+
+
+def _signature(predict: Callable[..., Any], name: str) -> tuple[set[str] | None, list[str]]:
+    """The parameters that predict takes (None for any), and those that it must have."""
+    try:
+        arguments = list(inspect.signature(predict).parameters.values())
+    except ValueError:  # compiled functions may have no signature
+        return None, []
+    if not arguments:
+        raise CannotLoad(f"{name} takes no instances. Write predict(instances), with self first in a class.")
+    named = [argument for argument in arguments[1:] if argument.kind in _BY_NAME]
+    takes_any = any(argument.kind is inspect.Parameter.VAR_KEYWORD for argument in arguments)
+    required = [argument.name for argument in named if argument.default is inspect.Parameter.empty]
+    return None if takes_any else {argument.name for argument in named}, required

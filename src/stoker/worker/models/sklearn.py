@@ -1,0 +1,60 @@
+"""A scikit-learn estimator saved with joblib."""
+
+from typing import Any
+
+import joblib
+
+from ..errors import CannotLoad, Refused, summarise
+from .interface import Model, refuse_unknown
+
+_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples", "transform")
+
+
+class Estimator(Model):
+    def __init__(self, file: str) -> None:
+        try:
+            self._estimator = joblib.load(file)
+        except Exception as error:
+            raise CannotLoad(
+                f"joblib can't read the file ({summarise(error)}). It must come from joblib.dump, and the "
+                "packages that it was saved with must be installed."
+            ) from error
+        self._methods = [name for name in _METHODS if hasattr(self._estimator, name)]
+        if not self._methods:
+            kind = type(self._estimator).__name__
+            raise CannotLoad(f"The file holds a {kind}, which has no predict or transform. Save the estimator alone.")
+        self._columns = [str(name) for name in getattr(self._estimator, "feature_names_in_", [])]
+
+    def to(self, device: str) -> None:
+        """There is nothing to move; the replica refuses a card that stays unused."""
+
+    def sample(self) -> Any:
+        return dict.fromkeys(self._columns, 0) or [0] * getattr(self._estimator, "n_features_in_", 0) or None
+
+    def check(self, parameters: dict[str, Any]) -> None:
+        refuse_unknown(parameters, ["method"])
+        if parameters.get("method", self._methods[0]) not in self._methods:
+            raise Refused(f"The method must be one of: {', '.join(self._methods)}.")
+
+    def predict(self, instances: list[Any], parameters: dict[str, Any]) -> Any:
+        result = getattr(self._estimator, parameters.get("method", self._methods[0]))(self._table(instances))
+        if isinstance(result, list) and all(hasattr(output, "shape") for output in result):
+            return list(zip(*result, strict=True))  # a classifier with several outputs gives one array for each
+        return result.toarray() if hasattr(result, "toarray") else result
+
+    def _table(self, instances: list[Any]) -> Any:
+        """Rows as they came, or as a data frame for an estimator that was fitted on one."""
+        if not self._columns:
+            return instances
+        import pandas
+
+        rows = []
+        for position, instance in enumerate(instances):
+            if isinstance(instance, dict):
+                if missing := [name for name in self._columns if name not in instance]:
+                    raise Refused(f"Instance {position} lacks the columns: {', '.join(missing)}.")
+                instance = [instance[name] for name in self._columns]
+            if not isinstance(instance, list) or len(instance) != len(self._columns):
+                raise Refused(f"Instance {position} must be an object or a list with: {', '.join(self._columns)}.")
+            rows.append(instance)
+        return pandas.DataFrame(rows, columns=self._columns)

@@ -1,0 +1,62 @@
+"""Imports the user's code, always as it was when this revision first read it.
+
+The files stay where they are, so `__file__` and tracebacks are the user's own. An edit made later does not reach a
+replica that happens to import the code again.
+"""
+
+import hashlib
+import importlib
+import importlib.machinery as machinery
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from types import CodeType, ModuleType
+
+from ..messages import PythonModel
+
+
+def import_user_module(source: PythonModel) -> ModuleType:
+    class KeptSourceLoader(machinery.SourceFileLoader):
+        def get_code(self, fullname: str) -> CodeType:
+            return self.source_to_code(_as_first_read(self.path, Path(source.kept_code)), self.path)
+
+    def finder_for(folder: str) -> machinery.FileFinder:
+        path = Path(folder).absolute()
+        if not path.is_dir() or not path.is_relative_to(source.root) or _is_installed(path):
+            raise ImportError(folder)
+        return machinery.FileFinder(
+            folder,
+            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+            (KeptSourceLoader, machinery.SOURCE_SUFFIXES),
+            (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+        )
+
+    sys.path_hooks.insert(0, finder_for)
+    sys.path_importer_cache.pop(source.root, None)
+    sys.path.insert(0, source.root)
+    if not os.path.isabs(source.module):
+        return importlib.import_module(source.module)
+
+    name = Path(source.module).stem.replace(".", "_")
+    if name in sys.modules:  # a file called, say, types.py must not replace the module of that name
+        name = f"user_{name}"
+    loader = KeptSourceLoader(name, source.module)
+    spec = importlib.util.spec_from_file_location(name, source.module, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _is_installed(folder: Path) -> bool:
+    return "site-packages" in folder.parts or folder.is_relative_to(Path(os.__file__).parent)
+
+
+def _as_first_read(path: str, kept_code: Path) -> bytes:
+    kept = kept_code / hashlib.sha256(os.fsencode(path)).hexdigest()
+    if not kept.exists():
+        partial = kept.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(Path(path).read_bytes())
+        partial.rename(kept)
+    return kept.read_bytes()

@@ -1,0 +1,50 @@
+"""Takes a new replica from its fork to a model that is ready on its device."""
+
+from . import bodies, cuda, fork_safety, memory, models
+from .errors import CannotLoad
+from .messages import BeReplica, Kernel, Ready
+from .models.interface import Model
+from .stopwatch import Stopwatch
+
+
+def start(order: BeReplica, model: Model | None) -> tuple[Model, Ready]:
+    """`model` is the template's, or None if there was no template."""
+    stopwatch = Stopwatch()
+    fork_safety.use_threads(order.threads)
+    fork_safety.reseed()
+    stopwatch.lap("threads")
+    if model is None:
+        model = models.load(order.source)
+        stopwatch.lap("load")
+
+    device, note = "cpu", None
+    if order.cards:
+        model.open_card()
+        stopwatch.lap("context")
+        model.to("cuda:0")
+        device, note = _confirm_on_card(model, order.card_required)
+    else:
+        model.to("cpu")
+    stopwatch.lap("move")
+
+    memory.keep_freed_memory()
+    kernel: Kernel = "stock" if order.cards else model.use_kernel(order.kernel)
+    stopwatch.lap("kernel")
+    sample = model.sample() if order.wants_sample else None
+    sample_json = None if sample is None else bodies.encode(sample).decode()
+    return model, Ready(stopwatch.laps, device, kernel, note, model.batch, sample_json)
+
+
+def _confirm_on_card(model: Model, required: bool) -> tuple[str, str | None]:
+    on_card = model.is_on_card()
+    if on_card or (on_card is None and cuda.has_context()):
+        return "cuda", None
+    if on_card is False:
+        problem = "its weights are still in host memory"
+    elif required or model.moves_itself:
+        problem = "it has opened no CUDA context"
+    else:
+        return "cpu", "nothing of this model is on its card; pass --gpu 0 if it needs none"
+    raise CannotLoad(
+        f"The model was given a card, but {problem}. Move it in to(self, device), or pass --gpu 0 to use the CPU."
+    )
