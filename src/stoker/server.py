@@ -9,15 +9,14 @@ import signal
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import uvicorn
 import uvloop
+from fastapi import FastAPI
 
 from stoker.api.app import create_app
 from stoker.control.endpoint import Endpoint
-from stoker.gateway.app import Gateway
-from stoker.gateway.connection import Connection
+from stoker.gateway import listener
 from stoker.home import Home, ServerAddress
 from stoker.pools.interface import Observer, ReplicaFacts, StartFailed
 from stoker.pools.local.pool import LocalPool
@@ -34,18 +33,17 @@ class CannotListen(Exception):
     pass
 
 
-class _Listener(uvicorn.Server):
-    def __init__(self, app: Any, **options: Any) -> None:
-        quiet: dict[str, Any] = {"log_config": None, "log_level": "error", "access_log": False}
-        plain: dict[str, Any] = {"lifespan": "off", "ws": "none", "proxy_headers": False, "server_header": False}
-        # Longer than the idle time of usual clients and proxies, so that they, not we, close a spare connection.
+class _ApiServer(uvicorn.Server):
+    def __init__(self, app: FastAPI) -> None:
         super().__init__(
-            uvicorn.Config(app, timeout_keep_alive=75, timeout_graceful_shutdown=1, **quiet, **plain, **options)
+            uvicorn.Config(
+                app, log_config=None, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=1
+            )
         )
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # there are two listeners, and requests must be drained before either stops
+        yield  # they are handled below, so that requests are drained first
 
 
 def serve(spec: EndpointSpec, port: int, observer: Observer, on_ready: OnReady) -> bool:
@@ -68,11 +66,9 @@ async def _run(
     token = secrets.token_urlsafe(32)
     pool = LocalPool(home.serve_cache)
     endpoint = Endpoint(spec, pool, url, observer)
-    listeners = {
-        _Listener(Gateway({spec.name: endpoint.route}), http=Connection, interface="asgi3"): gateway_socket,
-        _Listener(create_app(token, lambda: [endpoint.status()])): api_socket,
-    }
-    listening = [asyncio.create_task(listener.serve([bound])) for listener, bound in listeners.items()]
+    api = _ApiServer(create_app(token, lambda: [endpoint.status()]))
+    serving_api = asyncio.create_task(api.serve([api_socket]))
+    serving_gateway = asyncio.create_task(listener.listen(gateway_socket, {spec.name: endpoint.route}))
     home.publish(ServerAddress(_url(api_socket), token))
 
     async def control() -> None:
@@ -104,22 +100,22 @@ async def _run(
                     await asyncio.sleep(0.02)
     finally:
         endpoint.close()
-        for listener in listeners:
-            listener.should_exit = True
-        await asyncio.gather(pool.close(), *listening)
+        api.should_exit = True
+        await asyncio.gather(pool.close(), serving_api)
+        serving_gateway.cancel()
     return True
 
 
 def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((_HOST, port), backlog=2048)
+        return socket.create_server((_HOST, port), backlog=listener.BACKLOG)
     except OSError as error:
         cause = "is in use" if error.errno == errno.EADDRINUSE else f"can't be opened ({error.strerror})"
         raise CannotListen(f"Port {port} {cause}. Choose another with --port.") from None
 
 
-def _url(listener: socket.socket) -> str:
-    return f"http://{_HOST}:{listener.getsockname()[1]}"
+def _url(bound: socket.socket) -> str:
+    return f"http://{_HOST}:{bound.getsockname()[1]}"
 
 
 def _allow_many_connections() -> None:

@@ -1,23 +1,155 @@
-"""uvicorn's HTTP connection, with what ASGI alone would make slow or impossible."""
+"""One caller's connection: its requests are answered one at a time, in order.
 
-from collections.abc import Callable
-from typing import Any
+It works by callbacks, with no task for a request and one write for an answer. An ASGI server spends more on a request
+than all the rest of the path does, and can't say when an answer's last byte has left.
+"""
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from time import monotonic
+from typing import cast
+
+from stoker.gateway.answers import JSON, error
+from stoker.gateway.paths import resolve
+from stoker.gateway.reading import CLOSE, Buffered, Request, RequestReader
+from stoker.gateway.route import Route
+from stoker.protocols.predict import BadRequest, check_body
+
+STALL_SECONDS = 30  # for a caller that stops sending its request, or stops reading its answer
+KEEP_ALIVE_SECONDS = 75  # longer than usual clients' and proxies', so that they close a spare connection, not we
+
+_STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n".encode() for status in HTTPStatus}
+_STALLED = error(408, "stalled", f"The rest of the request did not arrive within {STALL_SECONDS} s.")
 
 
-class Connection(HttpToolsProtocol):
-    """The app finds it in `scope["state"]["connection"]`.
+@dataclass
+class Shared:
+    """What all connections have in common."""
 
-    Learning through ASGI that a caller has gone takes a second task for every request. `on_lost` takes an assignment.
-    """
+    routes: Mapping[str, Route]
+    connections: set["Connection"] = field(default_factory=set)
+    buffered: Buffered = field(default_factory=Buffered)
+    date_header: bytes = b""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.app_state = {"connection": self}
-        self.on_lost: Callable[[], None] | None = None
+
+class Connection(asyncio.Protocol):
+    _transport: asyncio.Transport
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._reader = RequestReader(shared.buffered)
+        self._deadline = monotonic() + KEEP_ALIVE_SECONDS
+        self._current: Request | None = None
+        self._route: Route | None = None  # the one that has the current request
+        self._request_id = 0
+        self._unsent = 0  # bytes of the current answer, when last looked at
+        self._advancing = self._reading_paused = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(0)  # so that resume_writing means that the last byte has left
+        self._shared.connections.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        if self.on_lost:
-            self.on_lost()
+        self._shared.connections.discard(self)
+        self._reader.stop()
+        self._shared.buffered.size -= sum(len(request.body) for request in self._reader.requests)
+        self._reader.requests.clear()
+        if self._route:
+            self._route.abandon(self._request_id)
+        self._release_current()
+
+    def data_received(self, data: bytes) -> None:
+        self._reader.feed(data)
+        self._advance()
+
+    def resume_writing(self) -> None:
+        if self._unsent:
+            self._unsent = 0
+            self._answered()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def check_deadline(self, now: float) -> None:
+        if self._unsent and (unsent := self._transport.get_write_buffer_size()) < self._unsent:
+            self._unsent, self._deadline = unsent, now + STALL_SECONDS
+        if now < self._deadline or (self._current and not self._unsent):
+            return
+        if self._reader.target and not self._current:
+            self._reader.refuse(_STALLED)
+            self._advance()
+        else:
+            self._transport.abort()
+
+    def answer(self, status: int, body: bytes, headers: bytes = JSON) -> None:
+        request = self._current
+        if request is None or self._transport.is_closing():
+            return
+        if self._route:
+            self._route.answered[status] += 1
+        start, sent = _STATUS_LINES[status], b"" if request.method == b"HEAD" else body
+        self._transport.write(
+            b"%b%b%b%bcontent-length: %d\r\n\r\n%b"
+            % (start, self._shared.date_header, headers, request.connection_header, len(body), sent)
+        )
+        self._unsent = self._transport.get_write_buffer_size()
+        if self._unsent:
+            self._deadline = monotonic() + STALL_SECONDS
+        else:
+            self._answered()
+
+    def _answered(self) -> None:
+        if self._current and self._current.connection_header is CLOSE:
+            # The caller closes. If we did, with some of its request unread, the reset would lose the answer.
+            self._deadline = monotonic() + STALL_SECONDS
+            self._transport.write_eof()
+        else:
+            self._deadline = monotonic() + KEEP_ALIVE_SECONDS
+        self._release_current()
+        if self._reading_paused or self._reader.target:
+            self._advance()
+
+    def _release_current(self) -> None:
+        if self._current:
+            self._shared.buffered.size -= len(self._current.body)
+        if self._route:
+            self._route.finish()
+        self._current = self._route = None
+
+    def _advance(self) -> None:
+        if self._advancing:  # an answer that is given at once leads back here
+            return
+        reader = self._reader
+        self._advancing = True
+        while reader.requests and self._current is None:
+            self._begin(reader.requests.popleft())
+        self._advancing = False
+
+        if self._reading_paused != bool(reader.requests):  # a caller that sends ahead of its answers has to wait
+            self._reading_paused = not self._reading_paused
+            self._transport.pause_reading() if self._reading_paused else self._transport.resume_reading()
+        if reader.target and self._current is None:
+            if reader.wants_continue:
+                reader.wants_continue = False
+                self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            # Each part of a body buys more time. A head has to arrive whole.
+            soon = monotonic() + STALL_SECONDS
+            self._deadline = soon if reader.body else min(self._deadline, soon)
+
+    def _begin(self, request: Request) -> None:
+        self._current = request
+        route = request.refusal or resolve(self._shared.routes, request.method, request.target)
+        if not isinstance(route, Route):
+            self.answer(*route)
+            return
+        try:
+            body = check_body(request.body)
+        except BadRequest as refusal:
+            route.answered[refusal.status] += 1
+            self.answer(*error(refusal.status, refusal.code, str(refusal)))
+            return
+        self._route = route
+        self._request_id = route.submit(body, self)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sized
 from time import monotonic
 from typing import cast
 
-from stoker.gateway.answers import Answer
+from stoker.gateway.answers import Answer, Caller
 from stoker.worker import wire
 
 _WIDEST_WINDOW = 64
@@ -23,7 +23,7 @@ class Link(asyncio.Protocol):
     def __init__(
         self, batch: int | None, held: Sized, on_room: Callable[[], None], on_lost: Callable[[], None]
     ) -> None:
-        self.owed: dict[int, asyncio.Future[Answer]] = {}
+        self.owed: dict[int, Caller | None] = {}  # None where the caller has gone
         self.last_progress = 0.0
         self.is_open = True
         self._batches = batch is not None and batch > 1
@@ -40,50 +40,51 @@ class Link(asyncio.Protocol):
     def has_room(self) -> bool:
         return len(self.owed) < self._window and self.is_open
 
-    def forward(self, request_id: int, body: bytes, answer: asyncio.Future[Answer]) -> None:
+    def forward(self, request_id: int, body: bytes, caller: Caller) -> None:
         frame = wire.pack(wire.PREDICT, request_id, 0, body)
         if self.owed:
             self._send_with_others(frame)
         else:
             self.last_progress = monotonic()
             self._transport.write(frame)
-        self.owed[request_id] = answer
+        self.owed[request_id] = caller
 
     def cancel(self, request_id: int) -> None:
         """The request stays owed until the replica says that it is done with it, so a hang is still noticed."""
         if request_id in self.owed:
+            self.owed[request_id] = None
             self._send_with_others(wire.pack(wire.CANCEL, request_id))
 
     def close(self, answer: Answer) -> None:
         """Give this answer to every caller that the replica still owes one."""
         self.is_open = False
         self._transport.abort()
-        for waiting in self.owed.values():
-            if not waiting.done():
-                waiting.set_result(answer)
-        self.owed.clear()
+        callers, self.owed = self.owed.values(), {}
+        for caller in filter(None, callers):
+            caller.answer(*answer)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        owed = len(self.owed)
+        answers = []
         for kind, request_id, status, body in self._reader.feed(data):
             if kind == wire.ANSWER:
-                waiting = self.owed.pop(request_id, None)
-                if waiting is not None and not waiting.done():
-                    waiting.set_result(Answer(status, body))
+                answers.append((self.owed.pop(request_id, None), status, body))
             elif kind == wire.FATAL:
                 self.is_open = False
         now = monotonic()
-        if not self._batches and (answered := owed - len(self.owed)):
-            if now - self.last_progress > _QUICK_ANSWER * answered:
+        if answers and not self._batches:
+            if now - self.last_progress > _QUICK_ANSWER * len(answers):
                 self._window = max(1, self._window // 2)
             elif self._held:
-                self._window = min(_WIDEST_WINDOW, self._window + answered)
+                self._window = min(_WIDEST_WINDOW, self._window + len(answers))
         self.last_progress = now
-        if self._held:
+        if self._held:  # first, so that the replica works while the answers go out
             self._on_room()
+        for caller, status, body in answers:
+            if caller:
+                caller.answer(status, body)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_open = False

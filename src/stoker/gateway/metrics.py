@@ -11,7 +11,7 @@ from stoker.gateway.route import Route
 
 
 def scrape(routes: Iterable[Route]) -> Answer:
-    return Answer(200, generate_latest(_RouteCollector(routes)), content_type=CONTENT_TYPE_LATEST.encode())
+    return Answer(200, generate_latest(_RouteCollector(routes)), f"content-type: {CONTENT_TYPE_LATEST}\r\n".encode())
 
 
 class _RouteCollector(Collector):

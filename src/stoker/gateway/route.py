@@ -9,18 +9,15 @@ from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
 
-from stoker.gateway.answers import Answer, error
+from stoker.gateway.answers import Answer, Caller, error
 from stoker.gateway.link import Link
-from stoker.worker.wire import CALLER_GONE
 
 MAX_OPEN_REQUESTS = 1024
-
-GONE = Answer(CALLER_GONE, b"")
 
 
 class _Held(NamedTuple):
     body: bytes
-    answer: asyncio.Future[Answer]
+    caller: Caller
     expiry: asyncio.TimerHandle | None
 
 
@@ -52,37 +49,35 @@ class Route:
         """The replica's last sign of life, if it owes an answer."""
         return self._link.last_progress if self._link and self._link.owed else None
 
-    def submit(self, body: bytes) -> tuple[int, asyncio.Future[Answer]]:
-        """Call finish() once the answer has been sent."""
-        request_id, answer = next(self._ids), self._loop.create_future()
+    def submit(self, body: bytes, caller: Caller) -> int:
+        """The caller gets one answer, perhaps at once. Call finish() when that has been sent, or it has gone."""
+        request_id = next(self._ids)
         self.open_requests += 1
         link = self._link
         if self.open_requests > MAX_OPEN_REQUESTS:
             message = f"{self.name} already has {MAX_OPEN_REQUESTS:,} requests waiting. Try again shortly."
-            answer.set_result(error(429, "queue_full", message, retry_after=1))
+            caller.answer(*error(429, "queue_full", message, retry_after=1))
         elif link and link.has_room and not self._held:
-            link.forward(request_id, body, answer)
+            link.forward(request_id, body, caller)
         elif self._refusal:
-            answer.set_result(self._refused(*self._refusal))
+            caller.answer(*self._refused(*self._refusal))
         else:
             timeout = self._hold_timeout
             expiry = self._loop.call_later(timeout, self._expire, request_id) if math.isfinite(timeout) else None
-            self._held[request_id] = _Held(body, answer, expiry)
+            self._held[request_id] = _Held(body, caller, expiry)
             if link is None:
                 self._on_demand()
-        return request_id, answer
+        return request_id
 
     def finish(self) -> None:
         self.open_requests -= 1
         self.last_used = monotonic()
 
-    def abandon(self, request_id: int, answer: asyncio.Future[Answer]) -> None:
+    def abandon(self, request_id: int) -> None:
         if request_id in self._held:
             self._release(request_id)
         elif self._link:
             self._link.cancel(request_id)
-        if not answer.done():
-            answer.set_result(GONE)
 
     async def attach(self, replica: socket.socket, batch: int | None, on_lost: Callable[[], None]) -> None:
         link = Link(batch, self._held, self._forward_held, on_lost)
@@ -102,7 +97,7 @@ class Route:
         """Answer 503, to held requests too, until hold() is called."""
         self._refusal = (code, message, retry_at)
         for request_id in list(self._held):
-            self._release(request_id).answer.set_result(self._refused(*self._refusal))
+            self._release(request_id).caller.answer(*self._refused(*self._refusal))
 
     def hold(self) -> None:
         self._refusal = None
@@ -111,7 +106,7 @@ class Route:
         while self._held and self._link and self._link.has_room:
             request_id = next(iter(self._held))
             held = self._release(request_id)
-            self._link.forward(request_id, held.body, held.answer)
+            self._link.forward(request_id, held.body, held.caller)
 
     def _release(self, request_id: int) -> _Held:
         held = self._held.pop(request_id)
@@ -122,7 +117,7 @@ class Route:
     def _expire(self, request_id: int) -> None:
         cause = "earlier requests to be answered" if self._link else self.waiting_for
         message = f"{self.name} held the request for {self._hold_timeout:g} s, waiting for {cause}. Try again."
-        self._release(request_id).answer.set_result(error(503, "hold_timeout", message, retry_after=5))
+        self._release(request_id).caller.answer(*error(503, "hold_timeout", message, retry_after=5))
 
     @staticmethod
     def _refused(code: str, message: str, retry_at: float) -> Answer:

@@ -13,7 +13,7 @@ ANSWER = 3  # to the gateway: the payload is the JSON body to send on
 ALIVE = 4  # to the gateway: long work is advancing
 FATAL = 5  # to the gateway: this replica is about to exit, so send it nothing more
 
-CALLER_GONE = 499
+CALLER_GONE = 499  # the status of a cancelled request's answer
 
 Frame = tuple[int, int, int, bytes]  # kind, request id, status, payload
 

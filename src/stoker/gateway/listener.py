@@ -1,0 +1,29 @@
+"""Accepts callers' connections, and keeps their clock."""
+
+import asyncio
+import socket
+from collections.abc import Mapping
+from email.utils import formatdate
+from time import monotonic
+
+from stoker.gateway.connection import Connection, Shared
+from stoker.gateway.route import Route
+
+BACKLOG = 2048
+
+
+async def listen(bound: socket.socket, routes: Mapping[str, Route]) -> None:
+    """Serve until cancelled."""
+    shared = Shared(routes)
+    server = await asyncio.get_running_loop().create_server(lambda: Connection(shared), sock=bound, backlog=BACKLOG)
+    try:
+        while True:  # one sweep a second costs less than a timer for each request
+            shared.date_header = f"date: {formatdate(usegmt=True)}\r\n".encode()
+            now = monotonic()
+            for connection in list(shared.connections):
+                connection.check_deadline(now)
+            await asyncio.sleep(1)
+    finally:
+        server.close()
+        for connection in list(shared.connections):
+            connection.close()
