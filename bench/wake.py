@@ -88,7 +88,9 @@ def _wake_stoker(server: Server, row: Row, source: str) -> None:
     if wake["source"] != source:
         raise Failure(f"woke from {wake['source']}, not from {source}")
     row.note(device=status["device"])
-    for phase, seconds in wake["phases"].items():
+    # Mostly the first inference, which on a GPU also loads the kernels.
+    rest = row.samples[-1] / 1000 - sum(wake["phases"].values())
+    for phase, seconds in {**wake["phases"], "rest of the request": rest}.items():
         row.phases.setdefault(phase, []).append(seconds * 1000)
 
 
