@@ -48,7 +48,7 @@ class _ApiServer(uvicorn.Server):
 
 def serve(spec: EndpointSpec, port: int, observer: Observer, on_ready: OnReady) -> bool:
     """Serve until a signal comes. Returns False if the model could not be started."""
-    _allow_many_connections()
+    allow_many_connections()
     home = Home()
     with home.claim(), _listen(port) as gateway_socket, _listen(0) as api_socket:
         return uvloop.run(_run(spec, home, gateway_socket, api_socket, observer, on_ready))
@@ -68,7 +68,7 @@ async def _run(
     endpoint = Endpoint(spec, pool, url, observer)
     api = _ApiServer(create_app(token, lambda: [endpoint.status()]))
     serving_api = asyncio.create_task(api.serve([api_socket]))
-    serving_gateway = asyncio.create_task(listener.listen(gateway_socket, {spec.name: endpoint.route}))
+    serving_gateway = asyncio.create_task(listener.listen(gateway_socket, [endpoint.route]))
     home.publish(ServerAddress(_url(api_socket), token))
 
     async def control() -> None:
@@ -118,7 +118,7 @@ def _url(bound: socket.socket) -> str:
     return f"http://{_HOST}:{bound.getsockname()[1]}"
 
 
-def _allow_many_connections() -> None:
+def allow_many_connections() -> None:
     """The usual limit of 1,024 open files would be reached before the queue is full."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)

@@ -5,14 +5,13 @@ than all the rest of the path does, and can't say when an answer's last byte has
 """
 
 import asyncio
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from time import monotonic
 from typing import cast
 
 from stoker.gateway.answers import JSON, error
-from stoker.gateway.paths import resolve
+from stoker.gateway.paths import Routes
 from stoker.gateway.reading import CLOSE, Buffered, Request, RequestReader
 from stoker.gateway.route import Route
 from stoker.protocols.predict import BadRequest, check_body
@@ -28,7 +27,7 @@ _STALLED = error(408, "stalled", f"The rest of the request did not arrive within
 class Shared:
     """What all connections have in common."""
 
-    routes: Mapping[str, Route]
+    routes: Routes
     connections: set["Connection"] = field(default_factory=set)
     buffered: Buffered = field(default_factory=Buffered)
     date_header: bytes = b""
@@ -45,7 +44,7 @@ class Connection(asyncio.Protocol):
         self._route: Route | None = None  # the one that has the current request
         self._request_id = 0
         self._unsent = 0  # bytes of the current answer, when last looked at
-        self._advancing = self._reading_paused = False
+        self._is_answered = self._advancing = self._reading_paused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -59,16 +58,24 @@ class Connection(asyncio.Protocol):
         self._reader.requests.clear()
         if self._route:
             self._route.abandon(self._request_id)
-        self._release_current()
+        if self._current:
+            self._release(self._current, monotonic())
 
     def data_received(self, data: bytes) -> None:
-        self._reader.feed(data)
-        self._advance()
+        reader = self._reader
+        reader.feed(data)
+        if self._current is None and len(reader.requests) == 1 and not reader.target:  # the usual case, kept short
+            self._begin(reader.requests.pop())
+        else:
+            self._advance()
+
+    def pause_writing(self) -> None:
+        self._unsent, self._deadline = self._transport.get_write_buffer_size(), monotonic() + STALL_SECONDS
 
     def resume_writing(self) -> None:
-        if self._unsent:
-            self._unsent = 0
-            self._answered()
+        self._unsent = 0
+        if self._current and self._is_answered:
+            self._answered(self._current)
 
     def close(self) -> None:
         self._transport.close()
@@ -90,33 +97,30 @@ class Connection(asyncio.Protocol):
             return
         if self._route:
             self._route.answered[status] += 1
+        self._is_answered = True
         start, sent = _STATUS_LINES[status], b"" if request.method == b"HEAD" else body
         self._transport.write(
             b"%b%b%b%bcontent-length: %d\r\n\r\n%b"
             % (start, self._shared.date_header, headers, request.connection_header, len(body), sent)
         )
-        self._unsent = self._transport.get_write_buffer_size()
-        if self._unsent:
-            self._deadline = monotonic() + STALL_SECONDS
-        else:
-            self._answered()
+        if not self._unsent:
+            self._answered(request)
 
-    def _answered(self) -> None:
-        if self._current and self._current.connection_header is CLOSE:
+    def _answered(self, request: Request) -> None:
+        now = monotonic()
+        self._deadline = now + KEEP_ALIVE_SECONDS
+        if request.connection_header is CLOSE:
             # The caller closes. If we did, with some of its request unread, the reset would lose the answer.
-            self._deadline = monotonic() + STALL_SECONDS
+            self._deadline = now + STALL_SECONDS
             self._transport.write_eof()
-        else:
-            self._deadline = monotonic() + KEEP_ALIVE_SECONDS
-        self._release_current()
+        self._release(request, now)
         if self._reading_paused or self._reader.target:
             self._advance()
 
-    def _release_current(self) -> None:
-        if self._current:
-            self._shared.buffered.size -= len(self._current.body)
+    def _release(self, request: Request, now: float) -> None:
+        self._shared.buffered.size -= len(request.body)
         if self._route:
-            self._route.finish()
+            self._route.finish(now)
         self._current = self._route = None
 
     def _advance(self) -> None:
@@ -132,19 +136,21 @@ class Connection(asyncio.Protocol):
             self._reading_paused = not self._reading_paused
             self._transport.pause_reading() if self._reading_paused else self._transport.resume_reading()
         if reader.target and self._current is None:
-            if reader.wants_continue:
-                reader.wants_continue = False
+            if reader.take_expectation():
                 self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             # Each part of a body buys more time. A head has to arrive whole.
             soon = monotonic() + STALL_SECONDS
             self._deadline = soon if reader.body else min(self._deadline, soon)
 
     def _begin(self, request: Request) -> None:
-        self._current = request
-        route = request.refusal or resolve(self._shared.routes, request.method, request.target)
-        if not isinstance(route, Route):
-            self.answer(*route)
-            return
+        self._current, self._is_answered = request, False
+        route = self._shared.routes.by_target.get(request.target) if request.method == b"POST" else None
+        if route is None:
+            found = request.refusal or self._shared.routes.resolve(request.method, request.target)
+            if not isinstance(found, Route):
+                self.answer(*found)
+                return
+            route = found
         try:
             body = check_body(request.body)
         except BadRequest as refusal:

@@ -25,9 +25,8 @@ class Link(asyncio.Protocol):
     ) -> None:
         self.owed: dict[int, Caller | None] = {}  # None where the caller has gone
         self.last_progress = 0.0
-        self.is_open = True
         self._batches = batch is not None and batch > 1
-        # A batching replica needs a choice of lengths. Any other starts with one request at a time.
+        # A batching replica needs a choice of lengths. Any other starts with one at a time. 0 once it is ending.
         self._window = max(_WIDEST_WINDOW, 2 * (batch or 0)) if self._batches else 1
         self._held = held
         self._on_room = on_room
@@ -36,11 +35,10 @@ class Link(asyncio.Protocol):
         self._unsent: list[bytes] = []
         self._loop = asyncio.get_running_loop()
 
-    @property
-    def has_room(self) -> bool:
-        return len(self.owed) < self._window and self.is_open
-
-    def forward(self, request_id: int, body: bytes, caller: Caller) -> None:
+    def forward(self, request_id: int, body: bytes, caller: Caller) -> bool:
+        """False if the replica has no room for it."""
+        if len(self.owed) >= self._window:
+            return False
         frame = wire.pack(wire.PREDICT, request_id, 0, body)
         if self.owed:
             self._send_with_others(frame)
@@ -48,6 +46,7 @@ class Link(asyncio.Protocol):
             self.last_progress = monotonic()
             self._transport.write(frame)
         self.owed[request_id] = caller
+        return True
 
     def cancel(self, request_id: int) -> None:
         """The request stays owed until the replica says that it is done with it, so a hang is still noticed."""
@@ -57,7 +56,7 @@ class Link(asyncio.Protocol):
 
     def close(self, answer: Answer) -> None:
         """Give this answer to every caller that the replica still owes one."""
-        self.is_open = False
+        self._window = 0
         self._transport.abort()
         callers, self.owed = self.owed.values(), {}
         for caller in filter(None, callers):
@@ -72,9 +71,9 @@ class Link(asyncio.Protocol):
             if kind == wire.ANSWER:
                 answers.append((self.owed.pop(request_id, None), status, body))
             elif kind == wire.FATAL:
-                self.is_open = False
+                self._window = 0
         now = monotonic()
-        if answers and not self._batches:
+        if answers and self._window and not self._batches:
             if now - self.last_progress > _QUICK_ANSWER * len(answers):
                 self._window = max(1, self._window // 2)
             elif self._held:
@@ -87,7 +86,7 @@ class Link(asyncio.Protocol):
                 caller.answer(status, body)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.is_open = False
+        self._window = 0
         self._on_lost()
 
     def _send_with_others(self, frame: bytes) -> None:

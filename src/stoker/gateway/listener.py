@@ -2,19 +2,20 @@
 
 import asyncio
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterable
 from email.utils import formatdate
 from time import monotonic
 
 from stoker.gateway.connection import Connection, Shared
+from stoker.gateway.paths import Routes
 from stoker.gateway.route import Route
 
 BACKLOG = 2048
 
 
-async def listen(bound: socket.socket, routes: Mapping[str, Route]) -> None:
+async def listen(bound: socket.socket, routes: Iterable[Route]) -> None:
     """Serve until cancelled."""
-    shared = Shared(routes)
+    shared = Shared(Routes(routes))
     server = await asyncio.get_running_loop().create_server(lambda: Connection(shared), sock=bound, backlog=BACKLOG)
     try:
         while True:  # one sweep a second costs less than a timer for each request

@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 import httptools
+import msgspec
 
 from stoker.gateway.answers import Answer, error
 
@@ -12,7 +13,6 @@ MAX_BODY_BYTES = 16 << 20
 MAX_BUFFERED_BYTES = 256 << 20
 
 CLOSE = b"connection: close\r\n"
-_FRAMING = {b"content-length", b"transfer-encoding", b"expect"}
 
 _NOT_HTTP = error(400, "bad_http", "The request is not valid HTTP/1.1.")
 _HEAD_TOO_LARGE = error(431, "head_too_large", f"The address and headers are over {MAX_HEAD_BYTES >> 10} KiB.")
@@ -27,8 +27,7 @@ class Buffered:
     size: int = 0
 
 
-@dataclass(slots=True)
-class Request:
+class Request(msgspec.Struct, gc=False):
     method: bytes
     target: bytes
     body: bytes
@@ -45,17 +44,16 @@ class RequestReader:
 
     def __init__(self, buffered: Buffered) -> None:
         self.requests: deque[Request] = deque()
-        self.wants_continue = False
         self.target = b""  # empty between requests
         self.body = bytearray()
         self._buffered = buffered
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
-        self._framing: dict[bytes, bytes] = {}
-        self._head_size = self._unparsed_size = 0
+        self._headers: list[tuple[bytes, bytes]] = []
+        self._head_size = 0
+        self._head_is_whole = False
+        self._unparsed_size = 0
 
     def feed(self, data: bytes) -> None:
-        self._unparsed_size += len(data)
-        limit = MAX_HEAD_BYTES + len(data)
         while self._parser:
             try:
                 self._parser.feed_data(data)
@@ -65,8 +63,15 @@ class RequestReader:
             except httptools.HttpParserError as failure:
                 cause = failure.__context__
                 self.refuse(cause.args[0] if isinstance(cause, _Refused) else _NOT_HTTP)
-        if self._unparsed_size > limit:  # endless headers, which the parser is collecting
-            self.refuse(_HEAD_TOO_LARGE)
+        if self.target:
+            self._check_unfinished(len(data))
+
+    def take_expectation(self) -> bool:
+        """Whether the caller is waiting to be told to send its body. True once."""
+        if not self._head_is_whole or self._header(b"expect") is None:
+            return False
+        self._headers = [header for header in self._headers if header[0].lower() != b"expect"]
+        return True
 
     def refuse(self, answer: Answer) -> None:
         """Give up on the request being read. This answer is the connection's last."""
@@ -77,23 +82,17 @@ class RequestReader:
     def stop(self) -> None:
         """Ignore whatever else arrives."""
         self._buffered.size -= len(self.body)
-        self._parser, self.target, self.body, self.wants_continue = None, b"", bytearray(), False
+        self._parser, self.target, self.body = None, b"", bytearray()
 
     def on_url(self, part: bytes) -> None:
         self.target += part
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._head_size += len(name) + len(value)
-        if (name := name.lower()) in _FRAMING:
-            self._framing[name] = value
+        self._headers.append((name, value))
 
     def on_headers_complete(self) -> None:
-        self._unparsed_size = 0
-        if self._head_size + len(self.target) > MAX_HEAD_BYTES:
-            raise _Refused(_HEAD_TOO_LARGE)
-        if int(self._framing.get(b"content-length", 0)) > MAX_BODY_BYTES:
-            raise _Refused(_BODY_TOO_LARGE)
-        self.wants_continue = b"expect" in self._framing
+        self._head_is_whole = True
 
     def on_body(self, chunk: bytes) -> None:
         self.body += chunk
@@ -108,14 +107,31 @@ class RequestReader:
         parser = self._parser
         if parser is None or parser.should_upgrade():
             return
+        if self._head_size + len(self.target) > MAX_HEAD_BYTES:
+            raise _Refused(_HEAD_TOO_LARGE)
         if parser.should_keep_alive():
             header = b"" if parser.get_http_version() == "1.1" else b"connection: keep-alive\r\n"
         else:
             header, self._parser = CLOSE, None
         self.requests.append(Request(parser.get_method(), self.target, bytes(self.body), header))
-        self.target, self.wants_continue, self._head_size = b"", False, 0
-        self._framing.clear()
         self.body.clear()
+        self.target, self._headers, self._head_is_whole = b"", [], False
+        self._head_size = self._unparsed_size = 0
+
+    def _check_unfinished(self, received: int) -> None:
+        """Refuse early what is bound to be refused. Most requests arrive whole, and never come here."""
+        if self._unparsed_size > MAX_HEAD_BYTES or self._head_size > MAX_HEAD_BYTES:
+            self.refuse(_HEAD_TOO_LARGE)
+        elif self._head_is_whole and not self.body and self._declared_length() > MAX_BODY_BYTES:
+            self.refuse(_BODY_TOO_LARGE)
+        self._unparsed_size += received  # the parser collects an endless header without a word
+
+    def _declared_length(self) -> int:
+        # The parser has checked that it is a 64-bit number, but allows more leading zeros than int() does.
+        return int((self._header(b"content-length") or b"").strip().lstrip(b"0") or 0)
+
+    def _header(self, wanted: bytes) -> bytes | None:
+        return next((value for name, value in self._headers if name.lower() == wanted), None)
 
     def _decline_upgrade(self) -> bytes:
         """Java's client and `curl --http2` offer HTTP/2, and the parser then skips the body.
@@ -124,8 +140,8 @@ class RequestReader:
         """
         assert self._parser is not None
         method, target = self._parser.get_method(), self.target
-        self._parser, self.target, self._head_size = httptools.HttpRequestParser(self), b"", 0
+        kept = b"".join(b"%b: %b\r\n" % header for header in self._headers if header[0].lower() != b"upgrade")
+        self._parser, self.target, self._headers, self._head_size = httptools.HttpRequestParser(self), b"", [], 0
         if method == b"CONNECT":
             self.refuse(_NOT_HTTP)
-        headers = b"".join(b"%b: %b\r\n" % header for header in self._framing.items())
-        return b"%b %b HTTP/1.1\r\n%b\r\n" % (method, target, headers)
+        return b"%b %b HTTP/1.1\r\n%b\r\n" % (method, target, kept)

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import math
 import socket
-from collections import Counter, OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Route:
         self.waiting_for = "the model to start"
         self.open_requests = 0
         self.last_used = monotonic()
-        self.answered: Counter[int] = Counter()
+        self.answered: defaultdict[int, int] = defaultdict(int)
         self.starts = 0
         self._hold_timeout = hold_timeout
         self._on_demand = on_demand
@@ -53,25 +53,16 @@ class Route:
         """The caller gets one answer, perhaps at once. Call finish() when that has been sent, or it has gone."""
         request_id = next(self._ids)
         self.open_requests += 1
-        link = self._link
         if self.open_requests > MAX_OPEN_REQUESTS:
             message = f"{self.name} already has {MAX_OPEN_REQUESTS:,} requests waiting. Try again shortly."
             caller.answer(*error(429, "queue_full", message, retry_after=1))
-        elif link and link.has_room and not self._held:
-            link.forward(request_id, body, caller)
-        elif self._refusal:
-            caller.answer(*self._refused(*self._refusal))
-        else:
-            timeout = self._hold_timeout
-            expiry = self._loop.call_later(timeout, self._expire, request_id) if math.isfinite(timeout) else None
-            self._held[request_id] = _Held(body, caller, expiry)
-            if link is None:
-                self._on_demand()
+        elif self._held or not (self._link and self._link.forward(request_id, body, caller)):
+            self._hold_or_refuse(request_id, body, caller)
         return request_id
 
-    def finish(self) -> None:
+    def finish(self, now: float) -> None:
         self.open_requests -= 1
-        self.last_used = monotonic()
+        self.last_used = now
 
     def abandon(self, request_id: int) -> None:
         if request_id in self._held:
@@ -102,11 +93,22 @@ class Route:
     def hold(self) -> None:
         self._refusal = None
 
+    def _hold_or_refuse(self, request_id: int, body: bytes, caller: Caller) -> None:
+        if self._refusal:
+            caller.answer(*self._refused(*self._refusal))
+            return
+        timeout = self._hold_timeout
+        expiry = self._loop.call_later(timeout, self._expire, request_id) if math.isfinite(timeout) else None
+        self._held[request_id] = _Held(body, caller, expiry)
+        if self._link is None:
+            self._on_demand()
+
     def _forward_held(self) -> None:
-        while self._held and self._link and self._link.has_room:
-            request_id = next(iter(self._held))
-            held = self._release(request_id)
-            self._link.forward(request_id, held.body, held.caller)
+        while self._held and self._link:
+            request_id, held = next(iter(self._held.items()))
+            if not self._link.forward(request_id, held.body, held.caller):
+                return
+            self._release(request_id)
 
     def _release(self, request_id: int) -> _Held:
         held = self._held.pop(request_id)

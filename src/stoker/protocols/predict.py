@@ -5,6 +5,7 @@ The server only passes a body on. Checking it first means that a bad one wakes n
 
 import json
 import re
+from typing import Annotated
 
 import msgspec
 
@@ -15,7 +16,6 @@ _SHAPE = 'Send {"instances": [...]}, with "parameters": {...} if the model takes
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'[]{}"')
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 _STRING = re.compile(rb'"[^"]*"')
-_EMPTY_LIST = re.compile(rb"\[\s*\]")
 
 
 class BadRequest(Exception):
@@ -25,12 +25,21 @@ class BadRequest(Exception):
         self.code = code
 
 
+class _AnyObject(msgspec.Struct, gc=False):
+    pass
+
+
 class _Body(msgspec.Struct, gc=False):
+    instances: Annotated[list[msgspec.Raw], msgspec.Meta(min_length=1)]
+    parameters: _AnyObject | None = None
+
+
+class _Outline(msgspec.Struct, gc=False):
     instances: msgspec.Raw = msgspec.Raw()
-    parameters: msgspec.Raw = msgspec.Raw(b"null")
 
 
 _decode_body = msgspec.json.Decoder(_Body).decode
+_decode_outline = msgspec.json.Decoder(_Outline).decode
 # A list type would build every item before it counted them. This stops at the first one too many.
 _decode_few_enough = msgspec.json.Decoder(
     msgspec.defstruct(
@@ -44,27 +53,31 @@ _decode_few_enough = msgspec.json.Decoder(
 
 def check_body(body: bytes) -> bytes:
     """The body as UTF-8, or BadRequest."""
-    if not body.startswith(b'{"'):
+    if body[:2] != b'{"':
         body = _as_utf8(body)
     try:
-        fields = _decode_body(body)
-    except msgspec.ValidationError:
-        raise BadRequest(400, "bad_request", f"The body must be a JSON object. {_SHAPE}") from None
+        if len(body) > 2 * MAX_DEPTH:
+            _check_limits(body)
+        _decode_body(body)
+    except msgspec.ValidationError as error:
+        raise BadRequest(400, "bad_request", f"{_name_the_mistake(str(error))} {_SHAPE}") from None
     except ValueError as error:
         raise BadRequest(400, "bad_json", f"The body is not valid JSON: {error}. {_SHAPE}") from None
     except RecursionError:
         raise _too_deep() from None
-    if len(body) > 2 * MAX_DEPTH:
-        _check_limits(body, fields.instances)
-    if not fields.instances:
-        raise BadRequest(400, "bad_request", f'The body has no "instances". {_SHAPE}')
-    if memoryview(fields.instances)[0] != 0x5B or _EMPTY_LIST.match(fields.instances):  # 0x5B is [
-        raise BadRequest(400, "bad_request", f'"instances" must be a list with at least one item. {_SHAPE}')
-    if memoryview(fields.parameters)[0] not in b"{n":
-        raise BadRequest(400, "bad_request", f'"parameters" must be an object. {_SHAPE}')
     if not body.isascii():
         _decode_text(body, "utf-8")
     return body
+
+
+def _name_the_mistake(validation_error: str) -> str:
+    if "missing required field" in validation_error:
+        return 'The body has no "instances".'
+    if "$.instances" in validation_error:
+        return '"instances" must be a list with at least one item.'
+    if "$.parameters" in validation_error:
+        return '"parameters" must be an object.'
+    return "The body must be a JSON object."
 
 
 def _as_utf8(body: bytes) -> bytes:
@@ -85,10 +98,11 @@ def _decode_text(body: bytes, encoding: str) -> str:
         raise BadRequest(400, "bad_json", message) from None
 
 
-def _check_limits(body: bytes, instances: msgspec.Raw) -> None:
+def _check_limits(body: bytes) -> None:
+    instances = _decode_outline(body).instances
     if body.count(b"[") + body.count(b"{") > MAX_DEPTH and _is_too_deep(body):
         raise _too_deep()
-    if len(instances) > 2 * MAX_INSTANCES and memoryview(instances)[0] == 0x5B:
+    if len(instances) > 2 * MAX_INSTANCES and memoryview(instances)[0] == ord("["):
         try:
             _decode_few_enough(instances)
         except msgspec.ValidationError:

@@ -32,7 +32,7 @@ class ImageClassification(PipelineTask):
     batch = 32
     pipeline_name = "image-classification"
     auto_class = "AutoModelForImageClassification"
-    processors = ("image_processor",)
+    processors: ClassVar = {"image_processor": "AutoImageProcessor"}
     parameter_types: ClassVar = {"top_k": TopK, "function_to_apply": Activation}
 
     def sample(self) -> Any:
@@ -55,7 +55,7 @@ class ImageClassification(PipelineTask):
 class SpeechToText(PipelineTask):
     batch = 8
     pipeline_name = "automatic-speech-recognition"
-    processors = ("tokenizer", "feature_extractor")
+    processors: ClassVar = {"tokenizer": "AutoTokenizer", "feature_extractor": "AutoFeatureExtractor"}
     parameter_types: ClassVar = {
         "language": str,
         "task": Literal["transcribe", "translate"],

@@ -85,18 +85,17 @@ class Task(Model):
 class PipelineTask(Task):
     pipeline_name: ClassVar[str]
     auto_class: ClassVar[str]
-    processors: ClassVar[tuple[str, ...]] = ("tokenizer",)
+    processors: ClassVar[dict[str, str]] = {"tokenizer": "AutoTokenizer"}
 
     def __init__(self, source: HuggingFaceModel) -> None:
         self.network = load_network(source, self.choose_auto_class(source))
+        trust = {"trust_remote_code": source.trust_remote_code}
+        processors = {
+            role: getattr(transformers, loader).from_pretrained(source.folder, **trust)
+            for role, loader in self.processors.items()
+        }
         # Without device="cpu" the pipeline would ask CUDA, and no child of this process could use it afterwards.
-        self.part = transformers.pipeline(
-            self.pipeline_name,
-            self.network,
-            device="cpu",
-            trust_remote_code=source.trust_remote_code,
-            **dict.fromkeys(self.processors, source.folder),
-        )
+        self.part = transformers.pipeline(self.pipeline_name, self.network, device="cpu", **trust, **processors)
 
     def choose_auto_class(self, source: HuggingFaceModel) -> str:
         return self.auto_class

@@ -1,0 +1,36 @@
+import os
+
+import hypothesis
+import pytest
+
+from tests.harness import Server, write_model
+
+# Before any Hugging Face library is imported. tests/hub_models.py has fetched the models.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1")
+for name in ("STOKER_URL", "STOKER_TOKEN", "HF_TOKEN"):
+    os.environ.pop(name, None)
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts a server in tmp_path, for a model's name or its source code. On the CPU, unless --gpu is given."""
+    servers = []
+
+    def start(model, *options, env=None):
+        model = write_model(tmp_path, model) if "\n" in model else model
+        servers.append(Server(tmp_path, model, "--gpu", "0", "--threads", "1", *options, env=env))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def serve(launch):
+    return lambda *arguments, **options: launch(*arguments, **options).ready()

@@ -1,0 +1,24 @@
+"""The public models that the tests use. Running this file downloads them; the tests themselves stay offline."""
+
+from huggingface_hub import snapshot_download
+
+from stoker.core.huggingface import unused_files
+
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+ENTITIES = "dslim/bert-base-NER"
+GENERATOR = "distilbert/distilgpt2"
+TRANSLATOR = "google-t5/t5-small"
+IMAGES = "microsoft/resnet-50"
+SPEECH = "openai/whisper-tiny"
+
+
+def folder(repository):
+    return snapshot_download(repository, ignore_patterns=unused_files(has_safetensors=True, trust_remote_code=False))
+
+
+if __name__ == "__main__":
+    for repository in (SENTIMENT, EMBEDDINGS, RERANKER, ENTITIES, GENERATOR, TRANSLATOR, IMAGES, SPEECH):
+        print(repository, flush=True)
+        folder(repository)
