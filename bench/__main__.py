@@ -44,6 +44,8 @@ def main() -> int:
 def prepare(options: Options) -> None:
     if set(options.only) != {"wake"} and not shutil.which("wrk"):
         sys.exit("The load comes from wrk, which is not on the PATH. Install it, or use --only wake.")
+    if options.untrained:
+        distilbert.use_untrained()
     if needs_distilbert(options):
         distilbert.folder()
     for peer in options.peers:

@@ -47,7 +47,7 @@ def for_noop(options: Options) -> list[Contender]:
 
 
 def for_bert(options: Options) -> list[Contender]:
-    stoker = _stoker(f"hf:{distilbert.NAME}", options.threads, options.gpu)
+    stoker = _stoker(distilbert.stoker_argument(), options.threads, options.gpu)
     peers = [_FASTAPI, _KSERVE]
     for peer in (_MOSEC, _LITSERVE, *_RAYS):
         peers += [peer, peer.variant("batched", BENCH_BATCH=str(options.batch))]
@@ -59,7 +59,7 @@ def for_bert(options: Options) -> list[Contender]:
 
 
 def for_wake(options: Options) -> list[Contender]:
-    stoker = _stoker(f"hf:{distilbert.NAME}", options.threads, options.gpu).variant("", "--sleep-after", "1s")
+    stoker = _stoker(distilbert.stoker_argument(), options.threads, options.gpu).variant("", "--sleep-after", "1s")
     rays = [ray.variant("", **_RAY_FROM_ZERO) for ray in _RAYS]
     return [
         stoker.variant("", "--wake", "fork"),

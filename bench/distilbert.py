@@ -16,11 +16,26 @@ TOLERANCE = 1e-4
 PROBES = ["A warm and clever film with a lovely ending.", *texts.generate(5, seed=0)]
 
 _FILES = ["config.json", "model.safetensors", "tokenizer_config.json", "vocab.txt"]
+_UNTRAINED = "BENCH_UNTRAINED_MODEL"  # in the environment, so that it survives the restart inside the namespace
+
+
+def use_untrained() -> None:
+    """For a machine that can't download: DistilBERT's shape and size, with random weights."""
+    if _UNTRAINED not in os.environ:
+        path = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "stoker-bench", "bert")
+        subprocess.run([sys.executable, os.path.join(os.path.dirname(__file__), "untrained.py"), path], check=True)
+        os.environ[_UNTRAINED] = path
+
+
+def stoker_argument() -> str:
+    return os.environ.get(_UNTRAINED) or f"hf:{NAME}"
 
 
 @functools.cache
 def folder() -> str:
     """Download the files unless they are cached."""
+    if untrained := os.environ.get(_UNTRAINED):
+        return untrained
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     paths = [try_to_load_from_cache(NAME, file) or hf_hub_download(NAME, file) for file in _FILES]

@@ -18,7 +18,7 @@ def describe(options: Options) -> dict[str, str]:
         "System": f"{platform.system()} {platform.release()}, Python {platform.python_version()}",
         "Load average at the start": f"{os.getloadavg()[0]:.2f}",
         "Network": "a namespace with only loopback" if isolation.is_inside() else "not isolated",
-        "Model": f"fp32, torch threads: {options.threads}",
+        "Model": f"{'random weights, ' * options.untrained}fp32, torch threads: {options.threads}",
     }
     if options.gpu:
         facts["GPU"] = _cards()

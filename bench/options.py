@@ -21,6 +21,7 @@ class Options:
     batch: int
     threads: int
     gpu: int
+    untrained: bool
     json: Path | None
 
 
@@ -36,10 +37,13 @@ def parse() -> Options:
     add("--batch", type=_positive, default=8, help="peers' largest DistilBERT batch (default: %(default)s)")
     add("--threads", type=_positive, default=1, help="torch threads on every side (default: %(default)s)")
     add("--gpu", type=int, choices=(0, 1), default=0, help="cards for Stoker's DistilBERT; needs --peers none")
+    add("--untrained", action="store_true", help="time wakes with random weights, where nothing can be downloaded")
     add("--json", type=Path, metavar="FILE", help="also save every sample here")
     options = Options(**vars(parser.parse_args()))
     if options.gpu and options.peers:
         parser.error("the peers run on the CPU, so --gpu 1 needs --peers none")
+    if options.untrained and options.only != ["wake"]:
+        parser.error("--untrained has no real vocabulary, so it needs --only wake")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: there is no folder {options.json.parent}")
     return options

@@ -25,8 +25,8 @@ Outcome = Ready | Unforkable | Failed
 class Lifeline:
     """A pipe for one process group, which the kernel kills when the write end closes.
 
-    Closing it is also how the server ends the group, so no signal can reach a pid that has been reused. The read end is
-    kept here too, so that the group is still killed after its leader has died.
+    The read end is kept here too, so that closing it still ends the group after its leader has died, when a signal to
+    its pid could reach a stranger.
     """
 
     def __init__(self) -> None:
@@ -97,6 +97,9 @@ class Worker:
 
     def kill(self) -> None:
         """End the process and its group. `ended` says when it is gone."""
+        if self.is_alive and self.pid and self._control.fileno() != -1 and not self._exit_code.done():
+            with suppress(OSError):  # for sandboxed kernels that might not signal a pipe's reader
+                os.killpg(self.pid, signal.SIGKILL)
         self.is_alive = False
         self._lifeline.cut()
 

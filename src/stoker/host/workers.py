@@ -93,7 +93,7 @@ class Workers:
                 return self._rule_out(family, Origin.SPAWN, "Importing the model's libraries", outcome)
             family.base = base
         if family.nearest is Origin.TEMPLATE and not _alive(family.template):
-            to_template = BeTemplate(order.source, order.cards, order.env)
+            to_template = BeTemplate(order.source, order.cards, order.env, warm_up=order.is_first)
             template, outcome = await self._launch(to_template, family.base, message, family, phases)
             if not isinstance(outcome, Ready):
                 return self._rule_out(family, Origin.BASE, "Loading the model", outcome)

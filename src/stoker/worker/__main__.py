@@ -57,7 +57,8 @@ def _become_parent(order: BeBase | BeTemplate, control: socket.socket) -> Model 
             else:
                 _enter_environment(order)
                 model = models.load(order.source)
-                model.warm_up()
+                if order.warm_up:
+                    model.warm_up()
                 fork_safety.thread_pools()
                 stopwatch.lap("load")
     except BaseException as error:
@@ -74,6 +75,9 @@ def _import_all(imports: tuple[str, ...]) -> None:
         # Only a head start: if the model needs what failed here, it fails there, with its own traceback.
         with suppress(Exception):
             getattr(importlib.import_module(module), attribute or "__name__")
+    if conversions := sys.modules.get("transformers.conversion_mapping"):
+        with suppress(Exception):  # builds a table of 1,000 patterns, which is a third of a small model's load
+            conversions.get_checkpoint_conversion_mapping("")
 
 
 def _be_replica(

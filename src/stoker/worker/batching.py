@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from .costs import Costs
 
-_GROWTH = 4  # a batch is at most this many times the largest one measured
+_GROWTH = 2  # a batch is at most this many times the largest one measured
 _LEAST_GAIN = 1.02  # below this, sharing is not worth the later answers
-_PROBE_SHARE = 0.01  # of the working time may be lost to checking that the chosen size is still the best
+_PROBE_SHARE = 0.005  # of the working time may be lost to checking that the chosen size is still the best
 _PROBE_SPACING = (8, 256)  # fewest and most batches between two such checks
 _REMEMBERED_KEYS = 64
 
@@ -154,7 +154,9 @@ def _choose(lane: _Lane, options: list[_Option]) -> _Option:
     larger = options[min(2 * options.index(best) + 1, len(options) - 1)]
     probe = larger if best is options[0] or (lane.probe_larger and larger is not best) else options[0]
     loss = probe.seconds * (1 - probe.gain / best.gain)
-    if loss > lane.probe_credit and lane.batches_since_probe < _PROBE_SPACING[1]:
+    if not lane.costs.is_confirmed(larger.size):
+        probe = larger
+    elif loss > lane.probe_credit and lane.batches_since_probe < _PROBE_SPACING[1]:
         return best
     lane.probe_credit, lane.batches_since_probe, lane.probe_larger = 0.0, 0, not lane.probe_larger
     return probe

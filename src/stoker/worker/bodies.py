@@ -53,7 +53,8 @@ _encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 def as_predictions(result: Any, count: int) -> list[Any]:
-    rows = _plain(result) if hasattr(result, "tolist") or hasattr(result, "columns") else result
+    is_table = type(result) is not list and (hasattr(result, "tolist") or hasattr(result, "columns"))
+    rows = _plain(result) if is_table else result
     if not isinstance(rows, (list, tuple)):
         kind = type(result).__name__
         raise _bad_result(f"predict() must return a list with one entry for each instance, not a {kind}.")

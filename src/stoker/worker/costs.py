@@ -1,6 +1,7 @@
 """Learns what a call to the model costs from the calls that were made. It reads no clock."""
 
-from collections import deque
+from collections import defaultdict, deque
+from statistics import median_low
 
 _SAMPLES_PER_SHAPE = 5
 _SWEEPS = 150
@@ -18,26 +19,38 @@ def _terms(count: int, longest: int) -> tuple[float, ...]:
 
 
 class Costs:
-    """A non-negative least-squares fit over the median recent call of each shape, so that one stall misleads nobody."""
+    """A non-negative least-squares fit over the median recent call of each shape, so that one stall misleads nobody.
+
+    No smooth curve fits a model that falls off a cliff at some size, so each size's own error is multiplied back in.
+    """
 
     def __init__(self) -> None:
         self.largest_count = 0
         self._samples: dict[tuple[int, int], deque[tuple[int, int, float]]] = {}
         self._weights = [0.0] * len(_terms(1, 1))
+        self._corrections: dict[int, float] = {}
         self._work_since_fit = 0.0
         self._stale = False
 
     def record(self, count: int, longest: int, seconds: float) -> None:
-        shape = ((count - 1).bit_length(), longest.bit_length())
+        shape = (_size_class(count), longest.bit_length())
         samples = self._samples.setdefault(shape, deque(maxlen=_SAMPLES_PER_SHAPE))
         self._work_since_fit += seconds
         self._stale |= len(samples) < 3 or self._work_since_fit > _WORK_BETWEEN_FITS
         samples.append((count, longest, max(seconds, 1e-7)))
         self.largest_count = max(self.largest_count, count)
 
+    def is_confirmed(self, count: int) -> bool:
+        """Whether calls of about this size were measured more than once. A single one may have met a stall."""
+        return sum(len(samples) for (size, _), samples in self._samples.items() if size == _size_class(count)) > 1
+
     def seconds(self, count: int, longest: int) -> float:
         if self._stale:
             self._fit()
+            self._correct()
+        return self._fitted(count, longest) * self._corrections.get(_size_class(count), 1.0)
+
+    def _fitted(self, count: int, longest: int) -> float:
         return max(sum(map(float.__mul__, self._weights, _terms(count, longest))), 1e-9)
 
     def _fit(self) -> None:
@@ -55,3 +68,14 @@ class Costs:
                 shortfall = totals[term] - sum(map(float.__mul__, row, weights))
                 weights[term] = max(0.0, weights[term] + shortfall / row[term])
         self._weights, self._work_since_fit, self._stale = weights, 0.0, False
+
+    def _correct(self) -> None:
+        errors = defaultdict(list)
+        for (size_class, _), samples in self._samples.items():
+            errors[size_class] += [seconds / self._fitted(count, longest) for count, longest, seconds in samples]
+        self._corrections = {size_class: median_low(ratios) for size_class, ratios in errors.items()}
+
+
+def _size_class(count: int) -> int:
+    """1, 2, 3 to 4, 5 to 8, and so on."""
+    return (count - 1).bit_length()

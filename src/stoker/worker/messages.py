@@ -46,6 +46,7 @@ class BeTemplate(_Message, frozen=True):
     source: ModelSource
     cards: tuple[str, ...]
     env: dict[str, str]
+    warm_up: bool
 
 
 class BeReplica(_Message, frozen=True):
@@ -55,7 +56,7 @@ class BeReplica(_Message, frozen=True):
     threads: int
     card_required: bool  # false under `gpu: auto`, where a model with nothing to move may stay on the CPU
     kernel: Kernel | None  # None: find out by trial
-    wants_sample: bool
+    is_first: bool  # a revision's first start does what later ones, with a request waiting, skip
 
 
 Order = BeBase | BeTemplate | BeReplica

@@ -1,5 +1,8 @@
 """Takes a new replica from its fork to a model that is ready on its device."""
 
+import os
+from contextlib import suppress
+
 from . import bodies, cuda, fork_safety, memory, models
 from .errors import CannotLoad
 from .messages import BeReplica, Kernel, Ready
@@ -28,11 +31,18 @@ def start(order: BeReplica, model: Model | None) -> tuple[Model, Ready]:
     stopwatch.lap("move")
 
     memory.keep_freed_memory()
+    _give_way_to_the_gateway()
     kernel: Kernel = "stock" if order.cards else model.use_kernel(order.kernel)
     stopwatch.lap("kernel")
-    sample = model.sample() if order.wants_sample else None
+    sample = model.sample() if order.is_first else None
     sample_json = None if sample is None else bodies.encode(sample).decode()
     return model, Ready(stopwatch.laps, device, kernel, note, model.batch, sample_json)
+
+
+def _give_way_to_the_gateway() -> None:
+    """The same share of the CPU, but being woken no longer interrupts the gateway halfway through its turn."""
+    with suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _confirm_on_card(model: Model, required: bool) -> tuple[str, str | None]:

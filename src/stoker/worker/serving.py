@@ -12,6 +12,8 @@ from .batching import Batch, Batcher, Piece
 from .errors import Refused, is_fatal, is_out_of_memory, own_traceback, refusal_for
 from .models.interface import Model
 
+_TURN_SECONDS = 0.0002  # calls that are quicker than this share one write, which would cost more than they do
+_READ_BYTES = 1 << 16
 _ALIVE_INTERVAL = 0.1
 _TRIM_AFTER_IDLE_MS = 1000
 _REMEMBERED_FAULTS = 256
@@ -30,33 +32,44 @@ class Serving:
     def __init__(self, model: Model, gateway: socket.socket) -> None:
         self._model = model
         self._gateway = gateway
+        gateway.settimeout(None)  # the model may have set a default for all sockets
         self._readable = select.poll()
         self._readable.register(gateway, select.POLLIN)
         self._reader = wire.FrameReader()
         self._arrived: dict[int, bytes] = {}
         self._batched: dict[int, _Request] = {}
         self._batcher = Batcher(model.batch or 1)
+        self._unsent: list[bytes] = []
         self._last_sign_of_life = 0.0
         self._shown_faults: set[str] = set()
         model.report_progress_to(self._show_life)
 
     def run(self) -> None:
         while True:
-            if not (self._arrived or self._batcher) and not self._readable.poll(_TRIM_AFTER_IDLE_MS):
-                memory.return_freed_memory()
-                self._readable.poll()
-            self._receive()
+            self._receive(wait=not (self._arrived or self._batcher))
             if self._model.batch:
                 while self._arrived:
                     self._admit(*self._oldest_arrival())
+                self._flush()
                 if self._batcher:
                     self._run_batch(self._batcher.take())
-            elif self._arrived:
-                self._run_alone(*self._oldest_arrival())
+            else:
+                self._flush()
+                turn_ends = time.monotonic() + _TURN_SECONDS
+                while self._arrived:
+                    self._run_alone(*self._oldest_arrival())
+                    if time.monotonic() > turn_ends:
+                        break
+            self._flush()
 
-    def _receive(self) -> None:
-        while self._readable.poll(0):
-            data = self._gateway.recv(1 << 16)
+    def _receive(self, wait: bool) -> None:
+        readable = bool(self._readable.poll(_TRIM_AFTER_IDLE_MS if wait else 0))
+        if wait and not readable:
+            memory.return_freed_memory()
+            readable = True  # recv waits
+        while readable:
+            data = self._gateway.recv(_READ_BYTES)
+            readable = len(data) == _READ_BYTES and bool(self._readable.poll(0))
             if not data:
                 sys.exit(0)
             for kind, request_id, _, payload in self._reader.feed(data):
@@ -124,6 +137,7 @@ class Serving:
                     self._fail([piece.request], error)
                 else:
                     self._collect([piece], predictions)
+                self._flush()
 
     def _predict_pieces(self, pieces: list[Piece]) -> list[Any]:
         instances = [self._batched[piece.request].instances[at] for piece in pieces for at in piece.positions]
@@ -156,10 +170,11 @@ class Serving:
         if refusal is not error:
             self._show_once(error)
         if fatal:
-            self._gateway.sendall(wire.pack(wire.FATAL))
+            self._unsent.insert(0, wire.pack(wire.FATAL))
         for request_id in request_ids:
             self._answer(request_id, refusal.status, refusal.body())
         if fatal:
+            self._flush()
             sys.exit(1)
 
     def _show_once(self, error: Exception) -> None:
@@ -175,10 +190,16 @@ class Serving:
     def _answer(self, request_id: int, status: int, body: bytes) -> None:
         if request := self._batched.pop(request_id, None):
             self._batcher.drop(request.pieces)
-        self._gateway.sendall(wire.pack(wire.ANSWER, request_id, status, body))
+        self._unsent.append(wire.pack(wire.ANSWER, request_id, status, body))
 
     def _show_life(self) -> None:
         now = time.monotonic()
         if self._batched and now - self._last_sign_of_life > _ALIVE_INTERVAL:
             self._last_sign_of_life = now
-            self._gateway.sendall(wire.pack(wire.ALIVE))
+            self._unsent.append(wire.pack(wire.ALIVE))
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._unsent:
+            self._gateway.sendall(b"".join(self._unsent))
+            self._unsent.clear()

@@ -61,7 +61,7 @@ class LocalRevision:
             threads=self._threads,
             card_required=not spec.gpu.is_auto,
             kernel=self._kernel,
-            wants_sample=not self._has_started,
+            is_first=not self._has_started,
         )
         message = StartReplica(self._id, order, str(spec.folder), self._source.imports, self._nearest_origin())
         try:

@@ -3,7 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Callable
-from types import ModuleType
+from types import CoroutineType, ModuleType
 from typing import Any
 
 from ..errors import CannotLoad, Refused
@@ -37,7 +37,7 @@ class UserModel(Model):
 
     def check(self, parameters: dict[str, Any]) -> None:
         known, required = self._signature
-        if known is not None:
+        if parameters and known is not None:
             refuse_unknown(parameters, known)
         for name in required:
             if name not in parameters:
@@ -45,7 +45,7 @@ class UserModel(Model):
 
     def predict(self, instances: list[Any], parameters: dict[str, Any]) -> Any:
         result = self._predict(instances, **parameters)
-        if inspect.iscoroutine(result):
+        if isinstance(result, CoroutineType):
             if self._run_coroutine is None:
                 import asyncio
 
