@@ -41,6 +41,9 @@ class Model:
 """
 LOADS_ON_THE_CPU = ON_CARD.format(loading="pass")
 NOTHING_TO_MOVE = "def predict(instances):\n    return instances\n"
+HIDES_ITS_WEIGHTS = (
+    "import torch, types\nwrapper = types.SimpleNamespace(nets=[torch.nn.Linear(1, 1)])\n" + NOTHING_TO_MOVE
+)
 
 needs_a_cpu_build = pytest.mark.skipif(torch.version.cuda is not None, reason="this torch is a CUDA build")
 
@@ -121,8 +124,19 @@ def test_scikit_learn_takes_no_card_and_may_not_ask_for_one(with_cards, tmp_path
         (LOADS_ON_THE_CPU.replace('open_context() if device != "cpu" else ', ""), "auto", {}, "no CUDA context"),
         (NOTHING_TO_MOVE, "1", {}, "no CUDA context"),
         (ON_CARD.format(loading="import torch; self.net = torch.nn.Linear(1, 1)"), "auto", {}, "still in host memory"),
+        (HIDES_ITS_WEIGHTS, "auto", {}, "still in host memory"),
     ],
-    ids=["driver", "hidden", "none", "too few", "too full", "idle to()", "nothing moved", "weights left behind"],
+    ids=[
+        "driver",
+        "hidden",
+        "none",
+        "too few",
+        "too full",
+        "idle to()",
+        "nothing moved",
+        "weights left behind",
+        "wrapped",
+    ],
 )
 def test_a_model_that_should_be_on_a_card_never_runs_on_the_cpu(with_cards, model, gpu, situation, words):
     assert words in with_cards(model, "--gpu", gpu, **situation).fails()
@@ -171,3 +185,16 @@ def test_cuda_that_fails_after_a_fork_without_warning_leads_to_fresh_processes(w
     assert server.predict([0]) == [["cuda:0", B, True]]
     assert "can't start CUDA after a fork" in server.terminal
     assert "Traceback" not in server.terminal
+
+
+def test_a_broken_context_gets_the_replica_replaced_whatever_the_exception_says(with_cards):
+    faulty = """
+        if instances == ["fault"]:
+            ctypes.CDLL("libcuda.so.1").standinFault()
+        if instances != [0]:
+            raise ValueError("something went wrong")
+        return [["""
+    server = with_cards(LOADS_ON_THE_CPU.replace("\n        return [[", faulty)).ready()
+    assert [server.post([instance]).json()["code"] for instance in ("bad", "fault")] == ["bad_input", "cuda_error"]
+    assert server.predict([0]) == [["cuda:0", B, False]]
+    assert server.status()["starts"] == 2

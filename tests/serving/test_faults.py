@@ -18,8 +18,10 @@ def predict(instances, gate=None):
             ctypes.string_at(0)
         case "exit":
             sys.exit(7)
-        case "orphan":
+        case "orphan" | "daemon":
             if not os.fork():
+                if instances[0] == "daemon":
+                    os.setsid()
                 open("orphan", "w").write(str(os.getpid()))
                 wait_at("orphan")
             wait_at("parent")
@@ -85,13 +87,17 @@ def test_a_hang_is_noticed_after_its_caller_has_left(serve, tmp_path):
     wait_for(lambda: server.status()["starts"] == 2)
 
 
-def test_a_crash_is_noticed_though_a_child_keeps_the_sockets_open_and_the_child_is_ended(serve, tmp_path):
+@pytest.mark.parametrize("child", ["orphan", "daemon"])
+def test_a_crash_is_noticed_though_a_child_lives_on_and_a_child_in_its_group_is_ended(serve, tmp_path, child):
     server = serve(FAULTY, "--predict-timeout", "never")
-    caller = server.send(["orphan"])
+    caller = server.send([child])
     reach(tmp_path, "orphan")
     open_gate(tmp_path, "parent")
     assert "exited with code 3" in read_answer(caller)[1]["error"]
-    wait_for(lambda: not is_running(int((tmp_path / "orphan").read_text())))
+    pid = int((tmp_path / "orphan").read_text())
+    if child == "daemon":
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not is_running(pid))
 
 
 def test_a_caller_who_keeps_crashing_the_model_shuts_nobody_out(serve):

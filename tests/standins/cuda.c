@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, NOT_INITIALISED = 3, NO_DEVICE = 100 };
+enum { SUCCESS = 0, NOT_INITIALISED = 3, NO_DEVICE = 100, ILLEGAL_ADDRESS = 700 };
 
 static pid_t owner;
-static int initialised, has_context;
+static int initialised, has_context, sticky_error;
 static char visible[1024];
 
 __attribute__((constructor)) static void on_load(void) {
@@ -32,6 +32,8 @@ int cuDeviceGetCount(int *count) { *count = 1; return status(); }
 int cuCtxGetCurrent(void **context) { *context = NULL; return status(); }
 int cuDevicePrimaryCtxRetain(void **context, int device) { has_context = !status(); return status(); }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { *active = has_context; return status(); }
+int cuCtxSynchronize(void) { return status() ?: sticky_error; }
 
-/* Not CUDA's: lets a test's model say which cards it was given. */
+/* Not CUDA's: these let a test's model break its context, and say which cards it was given. */
+void standinFault(void) { sticky_error = ILLEGAL_ADDRESS; }
 const char *standinVisibleDevices(void) { return status() ? "" : visible; }

@@ -42,14 +42,26 @@ def test_the_instance_count_is_exact(instance):
         assert refusal_code(json.dumps({"instances": [instance] * count}, separators=",:").encode()) == code
 
 
-def test_millions_of_instances_are_refused_without_being_built():
-    body = b'{"instances":[%b0]}' % (b"0," * 4_000_000)
+@pytest.mark.parametrize("rest", [b"", b',"instances":[0]'], ids=["plain", "key given twice"])
+def test_millions_of_instances_are_refused_without_being_built(rest):
+    body = b'{"instances":[%b0]%b}' % (b"0," * 4_000_000, rest)
     tracemalloc.start()
     code = refusal_code(body)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert code == "too_many_instances"
     assert peak < len(body)
+
+
+@pytest.mark.parametrize(
+    "body", [b"[]", b"{}", b'{"instances":[]}', b'{"instances":{}}', b'{"instances":[0],"parameters":1}']
+)
+def test_a_mistake_has_the_same_words_in_a_short_body_and_a_long_one(body):
+    with pytest.raises(BadRequest) as short:
+        check_body(body)
+    with pytest.raises(BadRequest) as long:
+        check_body(body + b" " * 5000)
+    assert (short.value.status, str(short.value)) == (400, str(long.value))
 
 
 @given(st.binary() | st.text(alphabet='{}[]",:01 \\nul').map(lambda text: f'{{"instances":{text}}}'.encode()))

@@ -34,21 +34,16 @@ class _Body(msgspec.Struct, gc=False):
     parameters: _AnyObject | None = None
 
 
-class _Outline(msgspec.Struct, gc=False):
-    instances: msgspec.Raw = msgspec.Raw()
-
-
-_decode_body = msgspec.json.Decoder(_Body).decode
-_decode_outline = msgspec.json.Decoder(_Outline).decode
-# A list type would build every item before it counted them. This stops at the first one too many.
-_decode_few_enough = msgspec.json.Decoder(
-    msgspec.defstruct(
-        "FewEnough",
-        [(f"item{at}", msgspec.Raw, None) for at in range(MAX_INSTANCES)],
-        array_like=True,
-        forbid_unknown_fields=True,
-    )
-).decode
+# A list type would build millions of items before it counted them. This stops at the first one too many.
+_FewInstances = msgspec.defstruct(
+    "_FewInstances",
+    [("first", msgspec.Raw), *((f"item{at}", msgspec.Raw, None) for at in range(1, MAX_INSTANCES))],
+    array_like=True,
+    forbid_unknown_fields=True,
+)
+_LongBody = msgspec.defstruct("_LongBody", [("instances", _FewInstances)], bases=(_Body,))
+_decode_short = msgspec.json.Decoder(_Body).decode
+_decode_long = msgspec.json.Decoder(_LongBody).decode
 
 
 def check_body(body: bytes) -> bytes:
@@ -56,28 +51,31 @@ def check_body(body: bytes) -> bytes:
     if body[:2] != b'{"':
         body = _as_utf8(body)
     try:
-        if len(body) > 2 * MAX_DEPTH:
-            _check_limits(body)
-        _decode_body(body)
+        (_decode_long if len(body) > 2 * MAX_INSTANCES else _decode_short)(body)
     except msgspec.ValidationError as error:
-        raise BadRequest(400, "bad_request", f"{_name_the_mistake(str(error))} {_SHAPE}") from None
+        raise _wrong_shape(str(error)) from None
     except ValueError as error:
         raise BadRequest(400, "bad_json", f"The body is not valid JSON: {error}. {_SHAPE}") from None
     except RecursionError:
         raise _too_deep() from None
+    if len(body) > 2 * MAX_DEPTH and _is_too_deep(body):
+        raise _too_deep()
     if not body.isascii():
         _decode_text(body, "utf-8")
     return body
 
 
-def _name_the_mistake(validation_error: str) -> str:
-    if "missing required field" in validation_error:
-        return 'The body has no "instances".'
-    if "$.instances" in validation_error:
-        return '"instances" must be a list with at least one item.'
-    if "$.parameters" in validation_error:
-        return '"parameters" must be an object.'
-    return "The body must be a JSON object."
+def _wrong_shape(validation_error: str) -> BadRequest:
+    if "at most" in validation_error:
+        message = f"The request has more than {MAX_INSTANCES:,} instances. Split it into several."
+        return BadRequest(413, "too_many_instances", message)
+    mistakes = {
+        "missing required field": 'The body has no "instances".',
+        "$.instances": '"instances" must be a list with at least one item.',
+        "$.parameters": '"parameters" must be an object.',
+    }
+    mistake = next((mistakes[sign] for sign in mistakes if sign in validation_error), "The body must be a JSON object.")
+    return BadRequest(400, "bad_request", f"{mistake} {_SHAPE}")
 
 
 def _as_utf8(body: bytes) -> bytes:
@@ -98,19 +96,9 @@ def _decode_text(body: bytes, encoding: str) -> str:
         raise BadRequest(400, "bad_json", message) from None
 
 
-def _check_limits(body: bytes) -> None:
-    instances = _decode_outline(body).instances
-    if body.count(b"[") + body.count(b"{") > MAX_DEPTH and _is_too_deep(body):
-        raise _too_deep()
-    if len(instances) > 2 * MAX_INSTANCES and memoryview(instances)[0] == ord("["):
-        try:
-            _decode_few_enough(instances)
-        except msgspec.ValidationError:
-            message = f"The request has more than {MAX_INSTANCES:,} instances. Split it into several."
-            raise BadRequest(413, "too_many_instances", message) from None
-
-
 def _is_too_deep(valid_json: bytes) -> bool:
+    if valid_json.count(b"[") + valid_json.count(b"{") <= MAX_DEPTH:
+        return False
     unescaped = valid_json.replace(b"\\\\", b"").replace(b'\\"', b"")
     brackets = _STRING.sub(b"", unescaped.translate(_SQUARE, _NOT_STRUCTURE).replace(b'""', b""))
     for _ in range(MAX_DEPTH):  # each pass takes off the innermost level

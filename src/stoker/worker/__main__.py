@@ -23,26 +23,28 @@ def main() -> NoReturn:
     model: Model | None = None
     forked = False
     while True:
-        control = _settle(descriptors)
+        control, requests = _settle(descriptors)
         if isinstance(order, BeReplica):
-            _be_replica(order, model, control, socket.socket(fileno=descriptors.requests), forked)
-        os.close(descriptors.requests)
+            _be_replica(order, model, control, requests, forked)
+        requests.close()
         model = _become_parent(order, control)
         inherited_lifeline = descriptors.lifeline
         order, descriptors = parent.fork_on_order(control)
         forked = True
-        control.close()
         os.close(inherited_lifeline)
 
 
-def _settle(descriptors: Descriptors) -> socket.socket:
+def _settle(descriptors: Descriptors) -> tuple[socket.socket, socket.socket]:
     lifeline.hold(descriptors.lifeline)
     os.dup2(descriptors.output, 1)
     os.dup2(descriptors.output, 2)
     os.close(descriptors.output)
-    control = socket.socket(fileno=descriptors.control)
+    control, requests = socket.socket(fileno=descriptors.control), socket.socket(fileno=descriptors.requests)
+    for own in (control, requests):
+        # The server learns of this process's end from these closing, so no child, ours or the model's, may keep them.
+        os.register_at_fork(after_in_child=own.close)
     control.sendall(Born(os.getpid()).line())
-    return control
+    return control, requests
 
 
 def _become_parent(order: BeBase | BeTemplate, control: socket.socket) -> Model | None:

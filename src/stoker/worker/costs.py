@@ -70,7 +70,7 @@ class Costs:
         self._weights, self._work_since_fit, self._stale = weights, 0.0, False
 
     def _correct(self) -> None:
-        errors = defaultdict(list)
+        errors: defaultdict[int, list[float]] = defaultdict(list)
         for (size_class, _), samples in self._samples.items():
             errors[size_class] += [seconds / self._fitted(count, longest) for count, longest, seconds in samples]
         self._corrections = {size_class: median_low(ratios) for size_class, ratios in errors.items()}

@@ -5,6 +5,7 @@ import os
 
 _SUCCESS = 0
 _NOT_INITIALISED = 3
+_STICKY_ERRORS = {214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911}
 
 
 def _loaded_driver() -> ctypes.CDLL | None:
@@ -24,6 +25,12 @@ def is_broken_by_fork() -> bool:
     """Whether CUDA refuses to start, as it does when a parent had started it. Only for a replica to ask."""
     driver = _loaded_driver()
     return driver is not None and driver.cuInit(0) == _NOT_INITIALISED
+
+
+def has_failed() -> bool:
+    """Whether this process's context has met one of the errors after which every CUDA call fails."""
+    driver = _loaded_driver()
+    return driver is not None and driver.cuCtxSynchronize() in _STICKY_ERRORS
 
 
 def has_context() -> bool:

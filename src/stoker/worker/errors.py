@@ -5,6 +5,8 @@ import traceback
 
 import msgspec
 
+from . import cuda
+
 _WORKER_FOLDER = os.path.dirname(__file__)
 _MAX_MESSAGE = 1000
 _BAD_INPUT = (ValueError, TypeError, LookupError)
@@ -65,8 +67,11 @@ def own_traceback(error: BaseException) -> str:
 
 
 def is_fatal(error: BaseException) -> bool:
-    # A complaint about input may quote the caller's text, which must not be able to end the replica.
-    if isinstance(error, (Refused, *_BAD_INPUT)):
+    if isinstance(error, Refused):
+        return False
+    if cuda.has_failed():  # whatever the model made of the error
+        return True
+    if isinstance(error, _BAD_INPUT):  # it may quote the caller's text, which must not be able to end the replica
         return False
     text = str(error).lower()
     return any(name in text for name in ("cuda", "cublas", "cudnn")) and any(sign in text for sign in _FATAL_CUDA)

@@ -64,11 +64,12 @@ class UserModel(Model):
             torch_parts.move(self._parts(), device)
 
     def is_on_card(self) -> bool | None:
-        return torch_parts.any_on_card(self._parts())
+        # Modules inside another library's object are not moved, since it would still send its inputs to the CPU.
+        return torch_parts.any_on_card(self._parts(wrappers=2))
 
-    def _parts(self) -> list[Any]:
+    def _parts(self, wrappers: int = 0) -> list[Any]:
         attributes = [self._object, *getattr(self._object, "__dict__", {}).values(), *vars(type(self._object)).values()]
-        return torch_parts.find(attributes) or torch_parts.find(vars(self._module).values())
+        return torch_parts.find(attributes, wrappers) or torch_parts.find(vars(self._module).values(), wrappers)
 
 
 def _find(module: ModuleType, name: str) -> Any:

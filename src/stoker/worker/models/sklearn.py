@@ -1,5 +1,7 @@
 """A scikit-learn estimator saved with joblib."""
 
+import os
+import sys
 from typing import Any
 
 import joblib
@@ -12,6 +14,7 @@ _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function"
 
 class Estimator(Model):
     def __init__(self, file: str) -> None:
+        sys.path.append(os.getcwd())  # a pipeline's own transformers are imported by name
         try:
             self._estimator = joblib.load(file)
         except Exception as error:

@@ -3,13 +3,19 @@
 import itertools
 import sys
 from collections.abc import Iterable
+from types import ModuleType
 from typing import Any
 
 from ..errors import CannotLoad
 
+_ITEMS_LOOKED_AT = 256  # in each list or dict; a vocabulary need not be read on every wake
 
-def find(values: Iterable[Any]) -> list[Any]:
-    """The torch modules and transformers pipelines among these values, or directly inside their lists and dicts."""
+
+def find(values: Iterable[Any], wrappers: int = 0) -> list[Any]:
+    """The torch modules and transformers pipelines among these values, or directly inside their lists and dicts.
+
+    `wrappers` is how many levels of other objects to look inside as well.
+    """
     torch = sys.modules.get("torch")
     if torch is None:
         return []
@@ -18,7 +24,11 @@ def find(values: Iterable[Any]) -> list[Any]:
     found = []
     for value in values:
         inside = value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
-        found += [part for part in inside if issubclass(type(part), kinds)]
+        for part in itertools.islice(inside, _ITEMS_LOOKED_AT):
+            if issubclass(type(part), kinds):
+                found.append(part)
+            elif wrappers and not issubclass(type(part), (type, ModuleType)):
+                found += find(getattr(part, "__dict__", {}).values(), wrappers - 1)
     return found
 
 
