@@ -34,7 +34,7 @@ def server(tmp_path_factory):
         (b'{"inputs": [1]}', 400, 'no "instances"'),
         (b'{"instances": "text"}', 400, "must be a list"),
         (b'{"instances": [ ]}', 400, "at least one"),
-        (b'{"instances": [NaN]}', 400, "not valid JSON"),
+        (b'{"instances": [\nNaN]}', 400, "line 2, at 'NaN]}'; JSON has no NaN"),
         (b'{"instances": [1e999]}', 400, "out of range"),
         (b'{"instances": ["\\ud800"]}', 400, "not valid JSON"),
         (b'{"instances": ["caf\xe9"]}', 400, "UTF-8"),

@@ -45,6 +45,7 @@ def test_gpu_requests(text, expected):
         ("hf:gpt2", HubModel("gpt2"), "gpt2"),
         ("hf:Qwen/Qwen3-0.6B@refs/pr/1", HubModel("Qwen/Qwen3-0.6B", "refs/pr/1"), "qwen3-0-6b"),
         ("src/my_ranker.py:Ranker", CodeModel("src/my_ranker.py", "Ranker"), "my-ranker"),
+        ("./MODEL.PY:Ranker", CodeModel("./MODEL.PY", "Ranker"), "model"),
         ("shop.prices:predict", CodeModel("shop.prices", "predict"), "prices"),
         ("runs/12:30/Iris.joblib", PathModel("runs/12:30/Iris.joblib"), "iris"),
         ("./模型/", PathModel("./模型/"), "model"),

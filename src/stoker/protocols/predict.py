@@ -55,7 +55,9 @@ def check_body(body: bytes) -> bytes:
     except msgspec.ValidationError as error:
         raise _wrong_shape(str(error)) from None
     except ValueError as error:
-        raise BadRequest(400, "bad_json", f"The body is not valid JSON: {error}. {_SHAPE}") from None
+        raise BadRequest(
+            400, "bad_json", f"The body is not valid JSON: {_locate(str(error), body)}. {_SHAPE}"
+        ) from None
     except RecursionError:
         raise _too_deep() from None
     if len(body) > 2 * MAX_DEPTH and _is_too_deep(body):
@@ -63,6 +65,16 @@ def check_body(body: bytes) -> bytes:
     if not body.isascii():
         _decode_text(body, "utf-8")
     return body
+
+
+def _locate(decode_error: str, body: bytes) -> str:
+    position = re.search(r"\(byte (\d+)\)", decode_error)
+    if position is None:
+        return decode_error
+    at = int(position[1])
+    found, line = body[at : at + 20].decode(errors="replace"), body.count(b"\n", 0, at) + 1
+    hint = "; JSON has no NaN or Infinity, so send null" if found.lstrip("-").startswith(("NaN", "Infinity")) else ""
+    return f"{decode_error.removeprefix('JSON is malformed: ')} on line {line}, at {found!r}{hint}"
 
 
 def _wrong_shape(validation_error: str) -> BadRequest:

@@ -22,7 +22,7 @@ class CodeModel:
 
     @property
     def is_file(self) -> bool:
-        return self.module.endswith(".py")
+        return _is_python_file(self.module)
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ def parse_model(text: str) -> ModelReference:
     if not text or "://" in text:
         raise SpecError(f"{text!r} is not a model. Give {FORMS}.")
     module, _, name = text.rpartition(":")
-    if name.isidentifier() and (module.endswith(".py") or all(part.isidentifier() for part in module.split("."))):
+    if name.isidentifier() and (_is_python_file(module) or all(part.isidentifier() for part in module.split("."))):
         return CodeModel(module, name)
-    if text.endswith(".py") or module.endswith(".py"):
+    if _is_python_file(text) or _is_python_file(module):
         raise SpecError(f"Name the class or function too, as in {module or text}:Model or {module or text}:predict.")
     return PathModel(text)
 
@@ -62,3 +62,7 @@ def default_name(model: ModelReference) -> str:
     else:
         source = re.sub(r"\.(onnx|joblib)$", "", PurePosixPath(model.path).name, flags=re.IGNORECASE)
     return re.sub(r"[^a-z0-9]+", "-", source.lower())[:63].strip("-") or "model"
+
+
+def _is_python_file(path: str) -> bool:
+    return path.lower().endswith(".py")
