@@ -93,7 +93,8 @@ async def _run(
         return False
     except asyncio.CancelledError:
         endpoint.stop_holding()
-        observer.event("stopping")
+        waiting = endpoint.route.open_requests
+        observer.event("stopping" + " once the open requests are answered (Ctrl-C again to stop now)" * bool(waiting))
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS):
                 while endpoint.route.open_requests and signals.qsize() < 2:  # noqa: ASYNC110

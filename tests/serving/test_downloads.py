@@ -79,7 +79,10 @@ def hub(tmp_path):
         server.shutdown()
 
 
-def test_a_revision_is_downloaded_with_progress_and_without_unused_files(launch, hub):
+def test_a_revision_is_downloaded_with_progress_and_without_unused_files(launch, hub, tmp_path):
+    blobs = tmp_path / "hf" / "hub" / "models--acme--model" / "blobs"
+    blobs.mkdir(parents=True)
+    (blobs / f"{oid(hub.files['model.safetensors'])}.of-a-killed-download.incomplete").touch()
     server = launch("hf:acme/model@v1", "--task", "text-classification", "--kernel", "stock", env=hub.env)
     wait_for(lambda: "model.safetensors" in hub.fetched)
     assert (server.status()["state"], "fetched" in server.status()["detail"]) == ("starting", True)
@@ -87,6 +90,7 @@ def test_a_revision_is_downloaded_with_progress_and_without_unused_files(launch,
     assert server.ready().run_printed_curl()["predictions"][0]["label"] == "LABEL_0"
     assert "Downloading acme/model: 100% of 88 MiB" in server.terminal
     assert hub.fetched == {name for name, data in hub.files.items() if data != b"unused"}
+    assert not list(blobs.glob("*.incomplete"))
 
 
 def test_a_download_does_not_outlive_the_server(launch, hub):

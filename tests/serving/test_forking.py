@@ -82,6 +82,10 @@ def test_a_model_that_runs_torch_on_several_threads_while_loading_does_not_hang(
     [
         ("import threading, time; threading.Thread(target=time.sleep, args=[999]).start()", "leaves 2 threads running"),
         ("import onnxruntime", "uses ONNX Runtime"),
+        ("import subprocess; self.helper = subprocess.Popen(['sleep', '999'])", "starts another process"),
+        ("import concurrent.futures as f; self.pool = f.ProcessPoolExecutor(2)", "a pipe or a connection"),
+        ("import socket; self.ends = socket.socketpair()", "a pipe or a connection"),
+        ("import multiprocessing as m; self.lock = m.get_context('fork').Lock()", "a lock or memory"),
     ],
 )
 def test_a_template_that_is_unfit_to_fork_is_discarded_and_the_model_loads_in_the_replica(serve, loading, reason):
@@ -89,6 +93,14 @@ def test_a_template_that_is_unfit_to_fork_is_discarded_and_the_model_loads_in_th
     assert wake_repeatedly(server, 2) == [True, True]
     assert server.status()["pids"]["template"] is None
     assert server.terminal.count(reason) == 1
+
+
+def test_each_replica_reads_an_open_file_from_where_loading_left_it(serve, tmp_path):
+    (tmp_path / "data").write_text("abcdef")
+    source = "file = open('data', 'rb', 0)\nfile.read(1)\ndef predict(instances): return [file.read(2).decode()]"
+    server = serve(source, "--sleep-after", "20ms")
+    assert wake_repeatedly(server, 2) == ["bc", "bc"]
+    assert server.status()["last_wake"]["source"] == "template"
 
 
 def test_a_wake_starts_from_the_nearest_process_that_is_left(serve):

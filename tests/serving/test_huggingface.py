@@ -12,6 +12,9 @@ import pytest
 import soundfile
 import soxr
 
+from stoker.worker import models
+from stoker.worker.errors import CannotLoad
+from stoker.worker.messages import HuggingFaceModel
 from tests import hub_models
 from tests.harness import read_answer
 
@@ -130,6 +133,8 @@ def test_text_generation(serve_hub):
     for more in ({}, {"repetition_penalty": 1.5, "return_full_text": False}):
         greedy = {"do_sample": False, "max_new_tokens": 4, **more}
         check_answers(server, TEXTS[:3], [direct(text, **greedy) for text in TEXTS[:3]], **greedy)
+    greedy = direct("Hello", do_sample=False, max_new_tokens=4)
+    assert server.predict(["Hello"], temperature=0, max_new_tokens=4) == [greedy]
     assert "lower max_new_tokens" in refusal(server, ["Hello"], max_new_tokens=1024)
     assert "no chat template" in refusal(server, [[{"role": "user", "content": "Hello"}]])
     assert "no parameter 'custom_generate'" in refusal(server, ["Hello"], custom_generate="some/repository")
@@ -214,5 +219,26 @@ def test_remote_code_runs_only_when_the_user_opts_in(launch, tmp_path):
     assert (tmp_path / "ran").exists()
 
 
-def test_a_model_without_weights_for_the_task_is_refused_rather_than_answering_at_random(launch):
-    assert "answers would be random" in launch(f"hf:{hub_models.EMBEDDINGS}", "--task", "text-classification").fails()
+@pytest.mark.parametrize("task", ["text-classification", "reranking"])
+def test_a_model_without_weights_for_the_task_is_refused_rather_than_answering_at_random(task):
+    with pytest.raises(CannotLoad, match="answers would be random"):
+        models.load(HuggingFaceModel(hub_models.folder(hub_models.EMBEDDINGS), task))
+
+
+def test_a_model_without_its_tokenizer_is_refused_rather_than_giving_one_answer_to_everything(tmp_path):
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).symlink_to(Path(hub_models.folder(hub_models.RERANKER), name))
+    for task in ("text-classification", "reranking", "embeddings"):
+        with pytest.raises(CannotLoad, match=r"tokenizer\.save_pretrained"):
+            models.load(HuggingFaceModel(str(tmp_path), task))
+
+
+@pytest.mark.parametrize(
+    ("repository", "task"), [(hub_models.GENERATOR, "text-generation"), (hub_models.TRANSLATOR, "text-to-text")]
+)
+def test_in_16_bits_only_sampled_text_shares_a_batch(repository, task):
+    model, rows = models.load(HuggingFaceModel(hub_models.folder(repository), task, "bfloat16")), []
+    model.network.register_forward_hook(lambda _, __, output: rows.append(len(output.logits)))
+    for do_sample in (False, True):
+        model.predict(TEXTS[:3:2], {"do_sample": do_sample, "max_new_tokens": 1})
+    assert rows == [1, 1, 2]

@@ -56,6 +56,8 @@ def test_onnx_with_named_inputs_and_outputs_of_differing_lengths(serve, tmp_path
         {"sum": [5, 7], "product": [4, 10]},
     ]
     assert "exactly: a, b" in server.post([{"a": [1]}]).json()["error"]
+    response = server.post([{"a": [1, 2], "b": [1, 2, 3]}])
+    assert (response.status_code, "2 by 3" in response.text, "onnxruntime" in response.text) == (400, True, False)
     assert "int64" in server.post([{"a": [1.5], "b": [1]}]).json()["error"]
 
 

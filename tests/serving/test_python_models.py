@@ -25,11 +25,35 @@ def test_a_class_is_loaded_moved_and_called_with_parameters(serve, tmp_path):
     assert "needs the parameter 'plus'" in server.post([1]).json()["error"]
 
 
-def test_a_module_in_a_package_with_an_async_function(serve, tmp_path):
+@pytest.mark.parametrize("model", ["shop.prices:f", "shop/prices.py:f"])
+def test_a_module_in_a_package_with_an_async_function(serve, tmp_path, model):
     (tmp_path / "shop").mkdir()
     (tmp_path / "shop" / "__init__.py").write_text("RATE = 2")
     (tmp_path / "shop" / "prices.py").write_text("from . import RATE\nasync def f(xs): return [x * RATE for x in xs]")
-    assert serve("shop.prices:f").predict([1, 2]) == [2, 4]
+    assert serve(model).predict([1, 2]) == [2, 4]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "async def load(self, path): self.word = 'loaded'",
+        "load = classmethod(lambda cls, path: cls('loaded'))",
+        "def load(self): self.word = __import__('pickle').loads(b'c__main__\\nWORD\\n.')",
+    ],
+    ids=["async", "returns the model", "a pickle from a script"],
+)
+def test_other_ways_to_write_load(serve, load):
+    server = serve(f"""
+        import argparse
+        argparse.ArgumentParser().parse_args()
+        WORD = "loaded"
+
+        class Model:
+            def __init__(self, word=None): self.word = word
+            {load}
+            def predict(self, instances): return [self.word]
+    """)
+    assert server.predict([0]) == ["loaded"]
 
 
 def test_a_file_named_like_a_standard_module_with_a_bom_and_a_neighbour(serve, tmp_path):
@@ -67,6 +91,8 @@ def test_results_become_json_or_a_clear_error(serve):
         import numpy as np, pandas, torch
 
         def predict(instances):
+            if instances[0] == "shape":
+                return torch.nn.Linear(3, 1)(torch.ones(2, 2))
             return {
                 "array": np.arange(4, dtype="float32").reshape(2, 2),
                 "tensor": torch.ones(2, requires_grad=True).bfloat16() * 2,
@@ -83,6 +109,7 @@ def test_results_become_json_or_a_clear_error(serve):
     assert server.predict(["nested", 0]) == [{"1": 0.5, "b": True}, [[1], "s"]]
     assert server.predict(["special", 0]) == [None, "aGk="]
     assert server.predict(["frame", 0]) == [{"a": 1}, {"a": 2}]
+    assert server.post(["shape", 0]).status_code == 400
     for kind, words in [("short", "1 predictions for 2"), ("dict", "not a dict"), ("object", "object has no JSON")]:
         response = server.post([kind, 0])
         assert response.status_code == 500
@@ -130,6 +157,7 @@ def test_a_model_sees_only_the_variables_that_it_is_given_and_its_output_is_show
         ("def predicts(instances): ...\n", "defines no predict. Did you mean predicts?"),
         ("class Model:\n    pass\n", "Model has no predict method"),
         ("class Model:\n    batch = '8'\n    def predict(self, x): ...\n", "Model.batch is '8'"),
+        ("class Model:\n    def __init__(self, path): ...\n", "load(self, path)"),
         ("def predict(): ...\n", "takes no instances"),
         ("def predict(instances)\n", "SyntaxError"),
         ("import numpy.not_there\ndef predict(x): ...\n", "No module named 'numpy.not_there'"),

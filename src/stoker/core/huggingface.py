@@ -59,6 +59,8 @@ def unused_files(has_safetensors: bool, trust_remote_code: bool) -> list[str]:
 
 def read_task(metadata: Metadata) -> Task:
     config, architecture = metadata.config, metadata.architecture
+    if "pretrained_cfg" in config:
+        raise SpecError("The model is for timm, not transformers. Serve it from a small class of your own.")
     if metadata.sentence_config is not None:
         kind = metadata.sentence_config.get("model_type", "SentenceTransformer")
         if kind in ("SentenceTransformer", "CrossEncoder"):

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,6 +18,9 @@ from stoker.host import hf_folder
 from stoker.host.hub import Download, Update
 from stoker.spec.errors import SpecError
 from stoker.worker import lifeline
+
+_STARTED = time.time()
+_ABANDONED_AFTER = 3600  # a younger part may belong to another program's download
 
 
 class _Progress(tqdm):  # type: ignore[misc]
@@ -53,14 +57,26 @@ def _fetch(request: Download) -> Path:
     if request.needs_task:
         read_task(metadata)  # refuses a model that can't be served before its weights are fetched
     _Progress.byte_bars.clear()
+    _remove_abandoned_parts(folder)
     for safetensors in (True, False):
         unused = unused_files(safetensors, request.trust_remote_code)
         _snapshot(request.repository, folder.name, ignore_patterns=unused, tqdm_class=_Progress)
         _Progress.report()
         if hf_folder.has_safetensors(folder):
             break
+    _remove_abandoned_parts(folder)
     hf_folder.require_weights(folder, shown_as)
     return folder
+
+
+def _remove_abandoned_parts(snapshot: Path) -> None:
+    """The Hub's client neither resumes nor removes what a killed download had written."""
+    for part in (snapshot.parents[1] / "blobs").glob("*.incomplete"):
+        with suppress(OSError):
+            written = part.stat().st_mtime
+            is_superseded = written < _STARTED and part.with_name(part.name.partition(".")[0]).exists()
+            if is_superseded or written < _STARTED - _ABANDONED_AFTER:
+                part.unlink()
 
 
 def _snapshot(repository: str, revision: str | None, **options: Any) -> Path:

@@ -84,12 +84,14 @@ class Sources:
     async def _code(self, model: CodeModel) -> Source:
         if model.is_file:
             file = self._existing(model.module, "Give the path of the file that defines the model.")
-            root, module = file.parent, str(file)
+            folder = file.parent
+            root, module = _import_path(file)
         else:
-            root, module = self._spec.folder, model.module
+            folder = root = self._spec.folder
+            module = model.module
             stem = root.joinpath(*module.split("."))
             file = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
-        files = root
+        files = folder
         if self._spec.files is not None:
             files = self._existing(self._spec.files, "--files takes the folder that load() is given.")
             if files.is_dir():
@@ -104,7 +106,8 @@ class Sources:
         shutil.rmtree(kept_code, ignore_errors=True)
         kept_code.mkdir(parents=True)
         imports = leading_heavy_imports(file.read_bytes()) if file.is_file() else ()
-        return Source(PythonModel(str(root), module, model.name, str(files), str(kept_code)), imports)
+        roots = tuple(dict.fromkeys(map(str, (root, folder, self._spec.folder))))
+        return Source(PythonModel(roots, module, model.name, str(files), str(kept_code)), imports)
 
     def _existing(self, text: str, fix: str) -> Path:
         path = self._spec.folder / Path(text).expanduser()
@@ -131,6 +134,15 @@ class Sources:
             return await asyncio.to_thread(pin, root, files, self._store / "weights", progress)
         finally:
             cancelled.set()
+
+
+def _import_path(file: Path) -> tuple[Path, str]:
+    """Where to import a file from, and as what: by its dotted name if it is in a package, and else by its path."""
+    root, names = file.parent, [file.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, names = root.parent, [root.name, *names]
+    in_package = len(names) > 1 and file.suffix == ".py" and file.stem.isidentifier()
+    return (root, ".".join(names)) if in_package else (file.parent, str(file))
 
 
 def _require(extra: str) -> None:

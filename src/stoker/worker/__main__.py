@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from . import cuda, fork_safety, lifeline, models, parent, replica
+from . import cuda, fork_safety, lifeline, models, parent, replica, shared_state
 from .errors import CannotLoad, own_traceback, summarise
 from .messages import BeBase, BeReplica, BeTemplate, Born, Descriptors, Failed, Ready, Report, Unforkable
 from .models.interface import Model
@@ -18,7 +18,7 @@ from .stopwatch import Stopwatch
 
 def main() -> NoReturn:
     faulthandler.enable()
-    with socket.socket(fileno=int(sys.argv[1])) as first_order:
+    with socket.socket(fileno=int(sys.argv.pop())) as first_order:
         order, descriptors = parent.read_order(first_order)
     model: Model | None = None
     forked = False
@@ -50,6 +50,7 @@ def _settle(descriptors: Descriptors) -> tuple[socket.socket, socket.socket]:
 def _become_parent(order: BeBase | BeTemplate, control: socket.socket) -> Model | None:
     stopwatch = Stopwatch()
     model = None
+    own_channels = shared_state.channels()
     try:
         with fork_safety.guarded(on_cuda=lambda: _give_up(control, Unforkable("reaches for CUDA"))):
             if isinstance(order, BeBase):
@@ -65,7 +66,7 @@ def _become_parent(order: BeBase | BeTemplate, control: socket.socket) -> Model 
                 stopwatch.lap("load")
     except BaseException as error:
         _give_up(control, _failure(error))
-    if reason := fork_safety.hazard():
+    if reason := fork_safety.hazard() or shared_state.hazard(own_channels):
         _give_up(control, Unforkable(reason))
     control.sendall(Ready(stopwatch.laps).line())
     return model
@@ -87,6 +88,8 @@ def _be_replica(
 ) -> NoReturn:
     try:
         _enter_environment(order)
+        if forked:
+            shared_state.reopen_files()
         model, ready = replica.start(order, model)
     except BaseException as error:
         if forked and order.cards and cuda.is_broken_by_fork():

@@ -1,6 +1,7 @@
 """Turns exceptions into what callers may see (a status and one line) and what the owner sees (the traceback)."""
 
 import os
+import re
 import traceback
 
 import msgspec
@@ -10,6 +11,11 @@ from . import cuda
 _WORKER_FOLDER = os.path.dirname(__file__)
 _MAX_MESSAGE = 1000
 _BAD_INPUT = (ValueError, TypeError, LookupError)
+# torch raises a plain RuntimeError for a tensor of the wrong shape.
+_WRONG_SHAPE = re.compile(
+    r"shapes cannot be multiplied|must match the size of tensor|is invalid for input of size|expected input.* channels"
+    r"|Expected \dD .*input|expects each tensor to be equal size"
+)
 
 # After one of these, every later CUDA call in the process fails too. Running out of memory is not among them.
 _FATAL_CUDA = (
@@ -30,6 +36,7 @@ _FATAL_CUDA = (
     "cublas_status_execution_failed",
     "cudnn_status_execution_failed",
 )
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "failed to allocate memory")
 
 
 class Refused(Exception):
@@ -81,7 +88,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, (Refused, *_BAD_INPUT)):
         return False
     text = str(error).lower()
-    return isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text
+    return isinstance(error, MemoryError) or any(sign in text for sign in _OUT_OF_MEMORY)
 
 
 def refusal_for(error: Exception) -> Refused:
@@ -92,6 +99,6 @@ def refusal_for(error: Exception) -> Refused:
         return Refused(f"The model hit a fatal CUDA error and is being replaced: {summary}", 500, "cuda_error")
     if is_out_of_memory(error):
         return Refused(f"The model ran out of memory. Send fewer or shorter instances. {summary}", 500, "out_of_memory")
-    if isinstance(error, _BAD_INPUT):
+    if isinstance(error, _BAD_INPUT) or _WRONG_SHAPE.search(summary):
         return Refused(f"The model refused the input: {summary}")
     return Refused(f"The model failed: {summary}", 500, "model_error")

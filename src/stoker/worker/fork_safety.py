@@ -70,6 +70,7 @@ def guarded(on_cuda: Callable[[], NoReturn]) -> Iterator[None]:
 
     def stop_monitor(tqdm_std: Any) -> None:
         tqdm_std.tqdm.monitor_interval = 0
+        tqdm_std.TqdmDefaultWriteLock.mp_lock = None  # or it would make a lock that every replica shares
 
     patcher = _Patcher({"torch.cuda": stop_cuda, "tqdm.std": stop_monitor})
     sys.meta_path.insert(0, patcher)

@@ -20,7 +20,7 @@ class HuggingFaceModel(_Message, frozen=True):
 
 
 class PythonModel(_Message, frozen=True):
-    root: str  # goes on sys.path
+    roots: tuple[str, ...]  # the first goes at the front of sys.path, the others at its end
     module: str  # a dotted name, or the path of a .py file
     name: str
     files: str  # what load() is given

@@ -83,12 +83,13 @@ class Serving:
         return request_id, self._arrived.pop(request_id)
 
     def _read(self, payload: bytes) -> tuple[list[Any], dict[str, Any]]:
-        return bodies.read_request(payload, self._model.top_level_parameters)
+        instances, parameters = bodies.read_request(payload, self._model.top_level_parameters)
+        self._model.check(parameters)
+        return instances, parameters
 
     def _run_alone(self, request_id: int, payload: bytes) -> None:
         try:
             instances, parameters = self._read(payload)
-            self._model.check(parameters)
             answer = bodies.encode({"predictions": self._predict(instances, parameters)})
         except Exception as error:
             self._fail([request_id], error)
@@ -98,7 +99,6 @@ class Serving:
     def _admit(self, request_id: int, payload: bytes) -> None:
         try:
             instances, parameters = self._read(payload)
-            self._model.check(parameters)
             lengths = self._model.lengths(instances, parameters)
         except Exception as error:
             self._fail([request_id], error)
@@ -167,7 +167,7 @@ class Serving:
 
     def _fail(self, request_ids: list[int], error: Exception) -> None:
         refusal, fatal = refusal_for(error), is_fatal(error)
-        if refusal is not error:
+        if refusal is not error and (refusal.status >= 500 or self._model.is_users_code):
             self._show_once(error)
         if fatal:
             self._unsent.insert(0, wire.pack(wire.FATAL))

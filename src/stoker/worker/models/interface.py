@@ -12,6 +12,7 @@ class Model(ABC):
     batch: int | None = None  # the most instances in one call; None: one call for each request, shared with nobody
     piece_size = 1  # this many instances of one request stay in the same call
     top_level_parameters = False  # whether a body's other fields count as parameters
+    is_users_code = False
     moves_itself = False  # whether the user wrote a to()
 
     @abstractmethod
@@ -19,7 +20,7 @@ class Model(ABC):
 
     @abstractmethod
     def check(self, parameters: dict[str, Any]) -> None:
-        """Raise Refused for parameters that this model does not take."""
+        """Raise Refused for parameters that this model does not take. It may tidy the others in place."""
 
     @abstractmethod
     def to(self, device: str) -> None:

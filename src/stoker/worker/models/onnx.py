@@ -2,19 +2,23 @@
 
 import math
 import os
+import re
 from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
-from ..errors import CannotLoad, Refused, summarise
+from ..errors import CannotLoad, Refused, is_fatal, is_out_of_memory, summarise
 from .interface import Model, refuse_unknown
 
 _CUDA = "CUDAExecutionProvider"
 _LARGEST_SAMPLE = 100
 _DTYPE_NAMES = {"float": "float32", "double": "float64", "string": "object"}
 _ACCEPTED_KINDS = {"f": "fiu", "i": "iu", "u": "iu", "b": "b", "O": "U"}  # by the kind that the model wants
+_INTERNALS = re.compile(
+    r"^.*?\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+:\d+ .*?(was false\.|\)( const)? )(?!.*was false)"
+)
 
 Feed = dict[str, Any]
 
@@ -82,8 +86,13 @@ class OnnxSession(Model):
     def _run(self, feed: Feed) -> list[Any]:
         try:
             return list(self._session.run(None, feed))
-        except InvalidArgument as error:
-            raise Refused(f"The model refused the input: {summarise(error)}") from None
+        except (InvalidArgument, Fail, RuntimeException) as error:
+            if is_fatal(error) or is_out_of_memory(error):
+                raise
+            # A graph that loaded fails on a node only for what it was fed, such as more tokens than it has positions.
+            cause = _INTERNALS.sub("", summarise(error))
+            inputs = ", ".join(f"{spec.name} {spec.shape}" for spec in self._inputs)
+            raise Refused(f"The input does not fit the model, which takes {inputs}: {cause}") from None
 
     def _prediction(self, outputs: list[Any]) -> Any:
         return outputs[0] if len(outputs) == 1 else dict(zip(self._outputs, outputs, strict=True))

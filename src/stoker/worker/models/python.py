@@ -3,6 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Callable
+from functools import cache
 from types import CoroutineType, ModuleType
 from typing import Any
 
@@ -16,17 +17,18 @@ _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_O
 
 
 class UserModel(Model):
+    is_users_code = True
+
     def __init__(self, source: PythonModel) -> None:
         module = import_user_module(source)
         named = _find(module, source.name)
         self.top_level_parameters = inspect.isclass(named) and hasattr(named, "from_path")
         self._object = _construct(named, source.files)
         self._predict: Callable[..., Any] = getattr(self._object, "predict", self._object)
-        if not callable(self._predict):
+        if not callable(self._predict) or hasattr(self._predict, "forward"):  # a bare network wants tensors
             raise CannotLoad(f"{source.name} has no predict method. Add predict(self, instances).")
         self._signature = _signature(self._predict, source.name)
         self._module = module
-        self._run_coroutine: Callable[[Any], Any] | None = None
         self.moves_itself = callable(getattr(self._object, "to", None))
 
         batch = getattr(self._object, "batch", None)
@@ -44,14 +46,7 @@ class UserModel(Model):
                 raise Refused(f'This model needs the parameter {name!r}. Send it inside "parameters".')
 
     def predict(self, instances: list[Any], parameters: dict[str, Any]) -> Any:
-        result = self._predict(instances, **parameters)
-        if isinstance(result, CoroutineType):
-            if self._run_coroutine is None:
-                import asyncio
-
-                self._run_coroutine = asyncio.new_event_loop().run_until_complete
-            return self._run_coroutine(result)
-        return result
+        return _awaited(self._predict(instances, **parameters))
 
     def open_card(self) -> None:
         if self._parts() and not self.moves_itself:
@@ -59,7 +54,7 @@ class UserModel(Model):
 
     def to(self, device: str) -> None:
         if self.moves_itself:
-            self._object.to(device)
+            _awaited(self._object.to(device))
         elif device != "cpu":
             torch_parts.move(self._parts(), device)
 
@@ -88,10 +83,45 @@ def _construct(named: Any, files: str) -> Any:
         if built is None:
             raise CannotLoad(f"{named.__name__}.from_path returned None. It must return the model.")
         return built
-    built = named() if inspect.isclass(named) else named
-    if callable(load := getattr(built, "load", None)):
-        load(files) if inspect.signature(load).parameters else load()
+    if not inspect.isclass(named):
+        built = named
+    elif isinstance(inspect.getattr_static(named, "load", None), (classmethod, staticmethod)):
+        built = _load(named, files)
+        return built if hasattr(built, "predict") else _instantiate(named)
+    else:
+        built = _instantiate(named)
+    if callable(getattr(built, "load", None)):
+        _load(built, files)
     return built
+
+
+def _instantiate(kind: type) -> Any:
+    try:
+        inspect.signature(kind).bind()
+    except TypeError as error:
+        raise CannotLoad(
+            f"{kind.__name__}() is created with no arguments, but is {error}. Give it a default, or read what you "
+            "need in load(self, path)."
+        ) from None
+    except ValueError:  # it has no signature to check
+        pass
+    return kind()
+
+
+def _load(owner: Any, files: str) -> Any:
+    return _awaited(owner.load(files) if inspect.signature(owner.load).parameters else owner.load())
+
+
+def _awaited(result: Any) -> Any:
+    return _event_loop().run_until_complete(result) if isinstance(result, CoroutineType) else result
+
+
+@cache
+def _event_loop() -> Any:
+    """One for all of a model's coroutines, since clients that load() opens are tied to it."""
+    import asyncio
+
+    return asyncio.new_event_loop()
 
 
 def _signature(predict: Callable[..., Any], name: str) -> tuple[set[str] | None, list[str]]:

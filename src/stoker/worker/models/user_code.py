@@ -23,7 +23,7 @@ def import_user_module(source: PythonModel) -> ModuleType:
 
     def finder_for(folder: str) -> machinery.FileFinder:
         path = Path(folder).absolute()
-        if not path.is_dir() or not path.is_relative_to(source.root) or _is_installed(path):
+        if not path.is_dir() or not any(map(path.is_relative_to, source.roots)) or _is_installed(path):
             raise ImportError(folder)
         return machinery.FileFinder(
             folder,
@@ -33,20 +33,34 @@ def import_user_module(source: PythonModel) -> ModuleType:
         )
 
     sys.path_hooks.insert(0, finder_for)
-    sys.path_importer_cache.pop(source.root, None)
-    sys.path.insert(0, source.root)
-    if not os.path.isabs(source.module):
-        return importlib.import_module(source.module)
-
-    name = Path(source.module).stem.replace(".", "_")
-    if name in sys.modules:  # a file called, say, types.py must not replace the module of that name
+    for root in source.roots:
+        sys.path_importer_cache.pop(root, None)
+    sys.path[:] = [source.roots[0], *sys.path, *source.roots[1:]]
+    name = Path(source.module).stem.replace(".", "_") if os.path.isabs(source.module) else source.module
+    if (
+        name != source.module and name in sys.modules
+    ):  # a file called, say, types.py must not replace the module of that name
         name = f"user_{name}"
+    _stand_in_for_main(name)
+    if name == source.module:
+        return importlib.import_module(name)
     loader = KeptSourceLoader(name, source.module)
     spec = importlib.util.spec_from_file_location(name, source.module, loader=loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     loader.exec_module(module)
     return module
+
+
+def _stand_in_for_main(name: str) -> None:
+    """A pickle that the file wrote when it was run as a script looks for its classes in `__main__`."""
+
+    def look_up(attribute: str) -> object:
+        if attribute.startswith("__"):
+            raise AttributeError(attribute)
+        return getattr(sys.modules.get(name), attribute)
+
+    vars(sys.modules["__main__"])["__getattr__"] = look_up
 
 
 def _is_installed(folder: Path) -> bool:

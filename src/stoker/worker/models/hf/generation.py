@@ -7,16 +7,17 @@ import transformers
 
 from ...errors import Refused, summarise
 from ...messages import HuggingFaceModel
-from .task import PipelineTask, Task, load_network, text_of, token_limit
+from .task import PipelineTask, Task, is_16_bit, load_network, require_vocabulary, text_of, token_limit
 
 _DEFAULT_NEW_TOKENS = 256  # as in transformers' pipelines
+_LEAST_TEMPERATURE = 0.001  # below it probabilities overflow, which is a fatal error on a card
+_Stop = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 _Few = Annotated[int, msgspec.Meta(ge=1, le=16)]
 _SAMPLING = {
     "max_new_tokens": Annotated[int, msgspec.Meta(ge=1, le=32_768)],
     "min_new_tokens": Annotated[int, msgspec.Meta(ge=0)],
     "do_sample": bool,
-    # Values nearer to zero make probabilities overflow, which is a fatal error on a card.
-    "temperature": Annotated[float, msgspec.Meta(ge=0.001, le=100)],
+    "temperature": Annotated[float, msgspec.Meta(ge=0, le=100)],
     "repetition_penalty": Annotated[float, msgspec.Meta(ge=0.01, le=100)],
     "top_k": Annotated[int, msgspec.Meta(ge=0)],
     "top_p": Annotated[float, msgspec.Meta(gt=0, le=1)],
@@ -32,7 +33,11 @@ class TextGeneration(PipelineTask):
     batch = 16
     pipeline_name = "text-generation"
     auto_class = "AutoModelForCausalLM"
-    parameter_types: ClassVar = {**_SAMPLING, "return_full_text": bool, "stop_sequence": str | list[str]}
+    parameter_types: ClassVar = {
+        **_SAMPLING,
+        "return_full_text": bool,
+        "stop_sequence": _Stop | Annotated[list[_Stop], msgspec.Meta(min_length=1, max_length=16)],
+    }
 
     def __init__(self, source: HuggingFaceModel) -> None:
         super().__init__(source)
@@ -47,7 +52,9 @@ class TextGeneration(PipelineTask):
         if isinstance(instance, list):
             tokens = self._count_chat(instance)
         else:
-            prompt = text_of(instance, 'a string, or a list of {"role": "...", "content": "..."} messages')
+            prompt = text_of(
+                instance, 'a string, or a whole chat, as in "instances": [[{"role": "user", "content": "Hi"}]]'
+            )
             tokens = len(self._tokenizer(prompt, verbose=False)["input_ids"])
         if tokens == 0:
             raise Refused("is empty.")
@@ -73,9 +80,10 @@ class TextGeneration(PipelineTask):
         return len(chat["input_ids"])
 
     def predict(self, instances: list[Any], parameters: dict[str, Any]) -> list[Any]:
-        parameters = parameters | {"max_new_tokens": _new_tokens(self.network, parameters)}
+        parameters = _greedy_if_cold(parameters) | {"max_new_tokens": _new_tokens(self.network, parameters)}
         settings = self.network.generation_config.to_diff_dict() | parameters
         pads = all(settings.get(name) in (None, neutral) for name, neutral in _NEUTRAL_TO_PADDING.items())
+        pads &= settings.get("do_sample", True) or not is_16_bit(self.network)
         if pads and "stop_sequence" not in parameters and len({type(instance) for instance in instances}) == 1:
             return super().predict(instances, parameters | {"pad_token_id": self._tokenizer.pad_token_id})
         return [self.part([instance], **parameters)[0] for instance in instances]
@@ -92,6 +100,7 @@ class TextToText(Task):
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(
             source.folder, trust_remote_code=source.trust_remote_code
         )
+        require_vocabulary(self._tokenizer)
         self._limit = token_limit(self._tokenizer, self.network)
 
     def check(self, parameters: dict[str, Any]) -> None:
@@ -106,12 +115,22 @@ class TextToText(Task):
         return tokens
 
     def predict(self, instances: list[Any], parameters: dict[str, Any]) -> list[Any]:
+        parameters = _greedy_if_cold(parameters)
+        samples = parameters.get("do_sample", self.network.generation_config.do_sample)
+        if len(instances) > 1 and is_16_bit(self.network) and not samples:
+            return [self.predict([instance], parameters)[0] for instance in instances]
         inputs = self._tokenizer(instances, padding=True, return_tensors="pt", return_token_type_ids=False)
         parameters = parameters | {"max_new_tokens": min(_new_tokens(self.network, parameters), self._limit - 1)}
         sequences = self.network.generate(**inputs.to(self.network.device), **parameters)
         texts = [{"generated_text": text} for text in self._tokenizer.batch_decode(sequences, skip_special_tokens=True)]
         each = len(texts) // len(instances)
         return [texts[start : start + each] for start in range(0, len(texts), each)]
+
+
+def _greedy_if_cold(parameters: dict[str, Any]) -> dict[str, Any]:
+    if parameters.get("temperature", 1) >= _LEAST_TEMPERATURE:
+        return parameters
+    return {name: value for name, value in parameters.items() if name != "temperature"} | {"do_sample": False}
 
 
 def _new_tokens(network: Any, parameters: dict[str, Any]) -> int:

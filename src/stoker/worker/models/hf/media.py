@@ -18,7 +18,7 @@ import transformers
 from ...errors import Refused
 from ...messages import HuggingFaceModel
 from .classification import Activation, TopK
-from .task import PipelineTask
+from .task import PipelineTask, is_16_bit
 
 MAX_PIXELS = 50_000_000
 MAX_ASPECT_RATIO = 100  # processors scale the short side up, so a thin strip would become huge
@@ -68,7 +68,8 @@ class SpeechToText(PipelineTask):
         super().__init__(source)
         self._rate = self.part.feature_extractor.sampling_rate
         self._is_whisper = self.network.config.model_type == "whisper"
-        if not self._is_whisper:  # Whisper pads every clip to 30 s anyway; padding changes other models' answers
+        # Whisper pads every clip to 30 s anyway; padding changes other models' answers.
+        if not self._is_whisper or is_16_bit(self.network):
             self.batch = 1
 
     def choose_auto_class(self, source: HuggingFaceModel) -> str:
@@ -78,6 +79,8 @@ class SpeechToText(PipelineTask):
 
     def check(self, parameters: dict[str, Any]) -> None:
         super().check(parameters)
+        if parameters.get("return_timestamps") is False:  # CTC models refuse to be told so
+            del parameters["return_timestamps"]
         if not self.network.can_generate() and parameters.keys() - {"return_timestamps"}:
             raise Refused("This model takes only the parameter return_timestamps.")
 

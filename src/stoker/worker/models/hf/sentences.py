@@ -8,7 +8,7 @@ import transformers
 
 from ...errors import CannotLoad, Refused
 from ...messages import HuggingFaceModel
-from .task import Task, text_of
+from .task import Task, require_vocabulary, text_of
 
 _PAIR = '["query", "document"], {"query": "...", "document": "..."}, or a string with the parameter "query"'
 
@@ -29,6 +29,7 @@ class _SentenceTask(Task):
         self.network = next(networks, None)
         if self.network is None:
             raise CannotLoad("The model has no transformer in it. Serve it from a small class of your own.")
+        require_vocabulary(self.part.tokenizer)
 
     def count_tokens(self, *texts: str) -> int:
         """Longer texts are cut to the model's length, as sentence-transformers cuts them."""

@@ -94,6 +94,8 @@ class PipelineTask(Task):
             role: getattr(transformers, loader).from_pretrained(source.folder, **trust)
             for role, loader in self.processors.items()
         }
+        if "tokenizer" in processors:
+            require_vocabulary(processors["tokenizer"])
         # Without device="cpu" the pipeline would ask CUDA, and no child of this process could use it afterwards.
         self.part = transformers.pipeline(self.pipeline_name, self.network, device="cpu", **trust, **processors)
 
@@ -118,6 +120,20 @@ def load_network(source: HuggingFaceModel, auto_class: str) -> Any:
             f"Use a model that was trained for {source.task}."
         )
     return network
+
+
+def require_vocabulary(tokenizer: Any) -> None:
+    """Given no files, transformers makes a tokenizer to which every word is unknown."""
+    if len(tokenizer) - len(set(tokenizer.all_special_ids)) < 2:
+        raise CannotLoad(
+            "The model has no tokenizer files, so every text would get the same answer. "
+            "Write them beside it with tokenizer.save_pretrained()."
+        )
+
+
+def is_16_bit(network: Any) -> bool:
+    """In 16 bits, rounding differs enough with a batch's shape to change which token is the likeliest."""
+    return bool(network.dtype.itemsize < 4)
 
 
 def text_of(value: Any, expected: str = "a string") -> str:
