@@ -1,5 +1,7 @@
 import json
+import socket
 import stat
+import time
 
 import pytest
 
@@ -105,6 +107,15 @@ def test_pipelined_requests_are_answered_in_order(server):
 def test_an_offer_of_http2_is_declined_without_losing_the_body(server):
     connection = server.connect()
     connection.sendall(raw_request(BODY, b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\n") * 2)
+    assert [body for _, _, body in read_answers(connection, 2)] == [{"predictions": [1]}] * 2
+
+
+def test_a_request_may_arrive_a_byte_at_a_time(server):
+    connection = server.connect()
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for byte in raw_request(BODY) * 2:
+        connection.sendall(bytes([byte]))
+        time.sleep(0.001)
     assert [body for _, _, body in read_answers(connection, 2)] == [{"predictions": [1]}] * 2
 
 

@@ -40,7 +40,9 @@ class Link(asyncio.Protocol):
         if len(self.owed) >= self._window:
             return False
         frame = wire.pack(wire.PREDICT, request_id, 0, body)
-        if self.owed:
+        if self._unsent:
+            self._unsent.append(frame)
+        elif self.owed:
             self._send_with_others(frame)
         else:
             self.last_progress = monotonic()

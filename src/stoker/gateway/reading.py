@@ -13,6 +13,7 @@ MAX_BODY_BYTES = 16 << 20
 MAX_BUFFERED_BYTES = 256 << 20
 
 CLOSE = b"connection: close\r\n"
+_KEEP_ALIVE = b"connection: keep-alive\r\n"  # only HTTP/1.0 needs it, but asking for the version costs more
 
 _NOT_HTTP = error(400, "bad_http", "The request is not valid HTTP/1.1.")
 _HEAD_TOO_LARGE = error(431, "head_too_large", f"The address and headers are over {MAX_HEAD_BYTES >> 10} KiB.")
@@ -109,9 +110,8 @@ class RequestReader:
             return
         if self._head_size + len(self.target) > MAX_HEAD_BYTES:
             raise _Refused(_HEAD_TOO_LARGE)
-        if parser.should_keep_alive():
-            header = b"" if parser.get_http_version() == "1.1" else b"connection: keep-alive\r\n"
-        else:
+        header = _KEEP_ALIVE
+        if not parser.should_keep_alive():
             header, self._parser = CLOSE, None
         self.requests.append(Request(parser.get_method(), self.target, bytes(self.body), header))
         self.body.clear()
