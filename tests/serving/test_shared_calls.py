@@ -49,6 +49,7 @@ def queue_up(server, requests):
 
 
 def answers(server, callers):
+    server.open_requests()  # a round trip, after which the gateway has passed on all that it had
     open_gate(server.folder, "busy")
     return [read_answer(caller) for caller in callers][1:]
 
