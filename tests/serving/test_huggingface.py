@@ -87,6 +87,20 @@ def test_text_classification(serve_hub):
     check_woken_from_a_template(server)
 
 
+def test_onednns_kernel_gives_the_same_answers_whether_or_not_it_wins_on_this_processor():
+    import torch
+
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this torch has no oneDNN")
+    model = models.load(HuggingFaceModel(hub_models.folder(hub_models.SENTIMENT), "text-classification"))
+    logits = {"function_to_apply": "none", "top_k": None}
+    expected = model.predict(TEXTS, logits)
+    assert model.use_kernel("onednn") == "onednn"
+    with torch.autograd.profiler.profile() as profile:
+        assert_matches(model.predict(TEXTS, logits), expected)
+    assert "aten::addmm" not in {event.name for event in profile.function_events}
+
+
 def test_token_classification(serve_hub):
     server = serve_hub(hub_models.ENTITIES, "--kernel", "stock")
     direct = pipeline("token-classification", hub_models.ENTITIES)

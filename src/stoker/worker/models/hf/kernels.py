@@ -49,7 +49,7 @@ def trial(network: Any, predict: Callable[[list[str]], Any], clock: Callable[[],
             lost += round_ > 0 and stock_time < LEAST_SPEEDUP * onednn_time  # round 0 pays for page faults
             if lost > 1:
                 return "stock"
-    except (RuntimeError, AttributeError):  # this build lacks the operator, or it refuses a layer
+    except Exception:  # this build lacks the operator, it refuses a layer, or the model refuses the texts
         return "stock"
     finally:
         use(network, "stock")
