@@ -1,0 +1,24 @@
+"""The exact code and weights that an apply found behind the names in a file. Revisions store them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Pin:
+    kind: Literal["tree", "download", "hub"]  # uploaded from the user's folder, fetched by Stoker, or in the Hub's cache
+    key: str  # names the folder that holds it: a SHA-256 in hex, or the Hub's commit
+    size: int  # in bytes
+    entry: str = ""  # the file in that folder, if the name was a file's
+    version: str = ""  # as people know it, such as "version 3"
+    origin: dict[str, Any] | None = None  # what it takes to fetch just these files again
+
+
+@dataclass(frozen=True)
+class Pins:
+    code: Pin | None = None  # the project's folder
+    model: Pin | None = None
+    files: Pin | None = None
+
+    def all(self) -> list[Pin]:
+        return [pin for pin in (self.code, self.model, self.files) if pin]
