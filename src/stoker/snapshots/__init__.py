@@ -1,0 +1,1 @@
+"""Folders named by their content. The client lists, hashes and streams them, and the server unpacks them."""

@@ -1,0 +1,113 @@
+"""Finds and hashes the local files that endpoints need: the project's code, and weights."""
+
+import os
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from stoker.snapshots import code
+from stoker.snapshots.tree import Progress, Tree, read_tree
+from stoker.snapshots.weights import Selection, select
+from stoker.spec.endpoint import EndpointSpec
+from stoker.spec.errors import Mistake, Mistakes, SpecError
+from stoker.spec.model import PathModel
+from stoker.spec.pins import Pin, Pins
+
+_T = TypeVar("_T")
+_Place = tuple[str, str]  # an endpoint's name, and a field of its Pins
+
+
+def gather(
+    endpoints: Mapping[str, EndpointSpec], folder: Path, left_out: Collection[Path], progress: Progress
+) -> tuple[dict[str, Pins], dict[str, Tree]]:
+    """Pins by endpoint, and trees by key. All that can be checked is checked before anything is hashed."""
+    folder, work = folder.resolve(), _Work()
+    selections: dict[_Place, Selection] = {}
+    for name, spec in endpoints.items():
+        for setting, reference in (("model", spec.model), ("files", spec.files)):
+            if isinstance(reference, PathModel):
+                arguments = (reference.path, folder, setting == "model", spec.trust_remote_code)
+                if selection := work.once(arguments, (name, setting), partial(select, *arguments, left_out)):
+                    selections[name, setting] = selection
+    if users := {name: spec for name, spec in endpoints.items() if code.needs_code(spec)}:
+        selection = _select_code(users, folder, left_out, set(selections.values()), work)
+        selections |= {(name, "code"): selection for name in users if selection}
+    work.raise_mistakes()
+
+    pins: dict[str, dict[str, Pin]] = {name: {} for name in endpoints}
+    trees: dict[str, Tree] = {}
+    for (name, field), selection in selections.items():
+        files = (selection.root, selection.files)
+        if tree := work.once(
+            files, (name,) if field == "code" else (name, field), partial(read_tree, *files, progress)
+        ):
+            pins[name][field] = _pin(tree, selection)
+            trees[tree.key] = tree
+    work.raise_mistakes()
+    return {name: Pins(**fields) for name, fields in pins.items()}, trees
+
+
+def weights(
+    reference: PathModel,
+    spec: EndpointSpec,
+    folder: Path,
+    is_model: bool,
+    progress: Progress,
+    left_out: Collection[Path] = (),
+) -> tuple[Pin, Tree]:
+    """One local `model` or `files`."""
+    selection = select(reference.path, folder, is_model, spec.trust_remote_code, left_out)
+    tree = read_tree(selection.root, selection.files, progress)
+    return _pin(tree, selection), tree
+
+
+class _Work:
+    """Does each job once however many endpoints ask for it, and tells each of them if it failed."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Any] = {}
+        self._mistakes: list[Mistake] = []
+
+    def once(self, key: Hashable, place: tuple[str | int, ...], job: Callable[[], _T]) -> _T | None:
+        if key not in self._results:
+            try:
+                self._results[key] = job()
+            except SpecError as error:
+                self._results[key] = error
+        result: _T | SpecError = self._results[key]
+        if isinstance(result, SpecError):
+            self._mistakes.append(Mistake(("endpoints", *place), str(result)))
+            return None
+        return result
+
+    def raise_mistakes(self) -> None:
+        if self._mistakes:
+            raise Mistakes(self._mistakes)
+
+
+def _select_code(
+    users: Mapping[str, EndpointSpec],
+    folder: Path,
+    left_out: Collection[Path],
+    local_weights: Iterable[Selection],
+    work: _Work,
+) -> Selection | None:
+    needs = [(name, need) for name, spec in users.items() for need in code.needs(spec, folder)]
+    needed = {Path(os.path.realpath(folder / path)) for path in {need.path for _, need in needs}}
+    holding_code = {holder for path in needed for holder in (path, *path.parents)}
+    only_weights = [path for each in local_weights for path in each.paths() if path.resolve() not in holding_code]
+
+    first = (next(iter(users)),)  # what is wrong with the folder as a whole is said once
+    entries = work.once("list", first, partial(code.list_code, folder, [*left_out, *only_weights]))
+    if entries is None:
+        return None
+    work.once("limits", first, partial(code.check_limits, entries, folder))
+    listed = {entry.name for entry in entries}
+    for name, need in needs:
+        work.once(("need", need.path), (name, *need.setting), partial(code.check_need, need.path, folder, listed))
+    return Selection(folder, frozenset(map(Path, listed)))
+
+
+def _pin(tree: Tree, selection: Selection) -> Pin:
+    return Pin("tree", tree.key, tree.size, selection.entry)
