@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from stoker.spec.endpoint import Task
+from stoker.spec.choices import Task
 from stoker.spec.errors import SpecError
 
 _TASKS_BY_HEAD = {
@@ -95,6 +95,6 @@ def _is_cross_encoder(config: dict[str, Any]) -> bool:
 
 def _unknown_task(what: str) -> SpecError:
     return SpecError(
-        f"The model is {what}, which does not tell its task. Pass --task with one of {', '.join(Task)}, "
+        f"The model is {what}, which does not tell its task. Set `task` to one of {', '.join(Task)}, "
         "or serve it from a small class of your own."
     )
