@@ -1,0 +1,114 @@
+"""Runs a build's commands, each in a process group that ends with the command, and with the server."""
+
+import asyncio
+import os
+import re
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from stoker.host.process import Lifeline
+from stoker.worker import lifeline
+
+_LAUNCHER = """
+import os, runpy, signal, sys
+_, module, descriptor, *command = sys.argv
+runpy.run_path(module)["hold"](int(descriptor))
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+try:
+    os.execv(command[0], command)
+except OSError as error:
+    sys.exit(f"{command[0]}: {error.strerror}")
+"""
+_KEPT_LINES = 2000
+_LONGEST_LINE = 16 << 10
+_LAST_OUTPUT_SECONDS = 2
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    lines: list[str]
+
+    def tail(self, count: int = 8) -> str:
+        return "\n".join(f"  {line[:400]}" for line in [line for line in self.lines if line.strip()][-count:])
+
+
+@dataclass(frozen=True)
+class Commands:
+    folder: Path
+    say: Callable[[str], None]
+
+    async def run(self, command: list[str], variables: dict[str, str], *, quietly: bool = False) -> Result:
+        output = _Output(None if quietly else self.say)
+        ours, theirs = os.pipe()
+        tie = Lifeline()
+        pipe, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: output, os.fdopen(ours, "rb", 0))
+        try:
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-I", "-S", "-c", _LAUNCHER, lifeline.__file__, str(tie.read_end), *command),
+                    pass_fds=[tie.read_end],
+                    stdin=asyncio.subprocess.DEVNULL,
+                    stdout=theirs,
+                    stderr=theirs,
+                    env=variables,
+                    cwd=self.folder,
+                    start_new_session=True,
+                )
+            finally:
+                os.close(theirs)
+            try:
+                code = await process.wait()
+            except asyncio.CancelledError:
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.wait()
+                raise
+            tie.cut()  # ends what it left in the background, which would keep the output open
+            await asyncio.wait([output.ended], timeout=_LAST_OUTPUT_SECONDS)
+        finally:
+            tie.cut()
+            pipe.close()
+        return Result(code, list(output.lines))
+
+
+async def in_thread(function: Callable[_P, _T], *arguments: _P.args, **keywords: _P.kwargs) -> _T:
+    """If cancelled it waits for the thread, which would otherwise write to a folder while that is being removed."""
+    work = asyncio.ensure_future(asyncio.to_thread(function, *arguments, **keywords))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await asyncio.gather(work, return_exceptions=True)
+        raise
+
+
+class _Output(asyncio.Protocol):
+    def __init__(self, say: Callable[[str], None] | None) -> None:
+        self.lines: deque[str] = deque(maxlen=_KEPT_LINES)
+        self.ended = asyncio.get_running_loop().create_future()
+        self._say = say
+        self._unread = b""
+
+    def data_received(self, data: bytes) -> None:
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        if len(self._unread) > _LONGEST_LINE:
+            lines, self._unread = [*lines, self._unread], b""
+        for line in lines:
+            last_state = line.rstrip(b"\r").rpartition(b"\r")[2]  # of a progress bar
+            self.lines.append(_COLOUR.sub("", last_state.decode(errors="replace")))
+            if self._say and self.lines[-1].strip():
+                self._say(self.lines[-1])
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.data_received(b"\n")
+        self.ended.set_result(None)

@@ -1,0 +1,83 @@
+"""What an environment is made from, and the key that follows its content."""
+
+import hashlib
+import json
+import platform
+import re
+import sys
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from stoker.core.torch_builds import Driver, usable_cuda
+from stoker.host.envs.conda_file import CondaFile, read_conda_file
+from stoker.host.envs.files import ROOT, digest, locate
+from stoker.host.envs.needs import needs
+from stoker.host.envs.requirements import Requirements
+from stoker.host.envs.setup_lines import named_paths
+from stoker.host.envs.uv_settings import project_settings
+
+SERVERS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+INSTALLER_PREFIXES = ("PIP_", "UV_", "CONDA", "MAMBA")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    python: str | None
+    requirements: str | tuple[str, ...] | None
+    conda: str | tuple[str, ...] | None
+    setup: tuple[str, ...]
+    folder: Path | None  # read-only; the paths above are relative to it
+    extra: str | None  # Stoker's extra that has the loader's packages
+    driver: Driver | None  # None for an endpoint that computes on the CPU
+    env: dict[str, str] = field(default_factory=dict, hash=False)  # the endpoint's variables that are not secrets
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A recipe with its files read."""
+
+    recipe: Recipe
+    requirements: Requirements
+    conda: CondaFile | None
+    needs: tuple[str, ...]
+    key: str
+
+
+def recipe_key(recipe: Recipe) -> str:
+    return read_recipe(recipe).key
+
+
+def read_recipe(recipe: Recipe) -> Contents:
+    folder, driver = recipe.folder, recipe.driver
+    requirements = Requirements()
+    conda = _read_conda(recipe, requirements)
+    if isinstance(recipe.requirements, str):
+        requirements.add_file(folder, recipe.requirements)
+    elif recipe.requirements:
+        requirements.add_lines(folder, recipe.requirements, ROOT, "`requirements`")
+    added = needs(recipe.extra, driver is not None)
+    paths = {*requirements.paths, *(named_paths(folder, recipe.setup) if folder else ())}
+    mentions = "\n".join([requirements.text(), *recipe.setup, *(conda.channels if conda else ())])
+    used = set(re.findall(r"\$\{?(\w+)", mentions))
+    material = {
+        "python": [recipe.python or SERVERS_PYTHON, sys.platform, platform.machine()],
+        "requirements": [requirements.wanted, requirements.constraints, requirements.options, added],
+        "conda": conda and [asdict(conda), recipe.python],
+        "setup": recipe.setup,
+        "files": {str(path): digest((folder or ROOT) / path) for path in paths},
+        "uv": project_settings(folder) if folder else {},
+        "env": {name: text for name, text in recipe.env.items() if name in used or name.startswith(INSTALLER_PREFIXES)},
+        # Not the driver's version: most updates change nothing about which builds suit.
+        "torch": driver and [usable_cuda(driver), sorted(set(driver.capabilities))],
+    }
+    key = hashlib.sha256(json.dumps(material, sort_keys=True, default=str).encode()).hexdigest()
+    return Contents(recipe, requirements, conda, added, key)
+
+
+def _read_conda(recipe: Recipe, requirements: Requirements) -> CondaFile | None:
+    if not isinstance(recipe.conda, str):
+        return None if recipe.conda is None else CondaFile(recipe.conda)
+    path = locate(recipe.folder, recipe.conda, [ROOT], "`conda`")
+    conda = read_conda_file((recipe.folder or ROOT) / path)
+    requirements.add_lines(recipe.folder, conda.pip, path.parent, f"`pip` in {path}")
+    return conda
