@@ -33,12 +33,11 @@ from stoker.spec.variables import read_env, read_secrets, variables_in_both
 __all__ = ["ENDPOINT_KEYS", "EndpointSpec", "Replicas", "read_endpoint"]
 
 _MOST_CORES = 1024
-_LINES = shapes.either(shapes.SCALAR, shapes.list_of(shapes.SCALAR))
 _GPU = shapes.either(shapes.integer(0, MOST_CARDS), shapes.TEXT, shapes.list_of(shapes.SCALAR), GPU_KEYS.schema())
 _REPLICAS = shapes.either(shapes.integer(1, MOST_REPLICAS), REPLICAS_KEYS.schema())
 _VARIABLES = {"type": "object", "propertyNames": {"pattern": f"^{VARIABLE_PATTERN}$"}}
 _ENV = {**_VARIABLES, "additionalProperties": shapes.SCALAR}
-_SECRETS = shapes.either(_LINES, {**_VARIABLES, "additionalProperties": {"type": ["string", "null"]}})
+_SECRETS = shapes.either(shapes.ONE_OR_MORE, {**_VARIABLES, "additionalProperties": {"type": ["string", "null"]}})
 
 
 def _text(parse: Callable[[str], object], description: str, schema: shapes.Shape = shapes.SCALAR) -> Key:
@@ -93,13 +92,19 @@ class EndpointSpec(Section):
     python: Annotated[str | None, Key(packages.read_python, shapes.NUMBER, "Python's version, such as 3.12.")] = None
     requirements: Annotated[
         str | tuple[str, ...] | None,
-        Key(packages.read_requirements, _LINES, "A requirements file in the project, or a list of its lines."),
+        Key(
+            packages.read_requirements,
+            shapes.ONE_OR_MORE,
+            "A requirements file in the project, or a list of its lines.",
+        ),
     ] = None
     conda: Annotated[
         str | tuple[str, ...] | None,
-        Key(packages.read_conda, _LINES, "An environment.yml in the project, or a list of conda packages."),
+        Key(packages.read_conda, shapes.ONE_OR_MORE, "An environment.yml in the project, or a list of conda packages."),
     ] = None
-    setup: Annotated[tuple[str, ...], Key(packages.read_setup, _LINES, "Shell lines that finish the environment.")] = ()
+    setup: Annotated[
+        tuple[str, ...], Key(packages.read_setup, shapes.ONE_OR_MORE, "Shell lines that finish the environment.")
+    ] = ()
 
     schedule: Annotated[
         InstanceOf[Schedule] | None,

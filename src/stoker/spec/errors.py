@@ -72,12 +72,13 @@ def did_you_mean(word: str, options: Iterable[str]) -> str:
 
 def without_credentials(text: str) -> str:
     """Hides the password and the query of an address. Azure's CONTAINER@ACCOUNT is no credential."""
-    text = re.sub(r"\?.+", "?...", text, flags=re.DOTALL) if re.search(r"[/=]", text) else text
-    scheme, slashes, rest = text.partition("//")
+    rest = re.sub(r"^(.*?//|\w+:)", "", text)
+    scheme = text.removesuffix(rest)
     user, at, place = rest.rpartition("@")
-    if at and (":" in user or not ("/" in user or scheme.lower().startswith(("az", "abfs", "wasb")))):
-        return f"{scheme}{slashes}...@{place}"
-    return text
+    is_token = scheme.endswith("//") and "/" not in user and not scheme.lower().startswith(("az", "abfs", "wasb"))
+    if at and (":" in user or is_token):
+        text = f"{scheme}..." if "?" in user else f"{scheme}...@{place}"
+    return re.sub(r"(?s)\?.+", "?...", text) if "/" in text else text
 
 
 def shown(value: object) -> str:

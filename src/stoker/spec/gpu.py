@@ -143,7 +143,7 @@ GPU_KEYS = Keys(
         "memory": Key(lambda value: parse_size(read_text(value)), shapes.SIZE, "A share of one card."),
         "type": Key(
             lambda value: read_list(value, _read_type),
-            shapes.either(shapes.SCALAR, shapes.list_of(shapes.SCALAR)),
+            shapes.ONE_OR_MORE,
             "The type of card, such as L4 or A100-80GB, or a list of those that will do.",
         ),
     },

@@ -65,7 +65,7 @@ def parse_model(text: str) -> ModelReference:
     if name.isidentifier() and (_is_python_file(module) or all(part.isidentifier() for part in module.split("."))):
         return CodeModel(module, name)
     if _is_python_file(path) or _is_python_file(module.rstrip(":")):
-        file = module.rstrip(":") or path
+        file = without_credentials(module.rstrip(":") or path)
         raise SpecError(f"Name the class or function too, as in {file}:Model or {file}:predict.")
     return reference
 

@@ -12,7 +12,6 @@ from stoker.spec.values import read_decimal, read_list, read_text
 
 _OTHER_KINDS = ("kubernetes", "k8s", "aws", "gcp", "azure", "ssh", "sagemaker", "vertex", "databricks")
 _MOST_PRICE = 1_000_000
-_ONE_OR_MORE = shapes.either(shapes.SCALAR, shapes.list_of(shapes.SCALAR))
 
 
 def _read_kind(value: object) -> str:
@@ -51,13 +50,16 @@ def _read_simulated(value: object) -> tuple[tuple[str, int], ...]:
 
 
 class PoolSpec(Section):
-    kind: Annotated[Literal["local"], Key(_read_kind, {"enum": ["local"]}, "local is the server's machine.")] = "local"
+    kind: Annotated[Literal["local"], Key(_read_kind, shapes.choice(["local"]), "local is the server's machine.")] = (
+        "local"
+    )
     price: Annotated[float | None, Key(_read_price, shapes.NUMBER, "The price of each card-hour.")] = None
     cards: Annotated[
-        tuple[str, ...] | None, Key(_read_cards, _ONE_OR_MORE, "The cards to use, by nvidia-smi's index or UUID.")
+        tuple[str, ...] | None, Key(_read_cards, shapes.ONE_OR_MORE, "The cards to use, by nvidia-smi's index or UUID.")
     ] = None
     simulate_gpus: Annotated[
-        tuple[tuple[str, int], ...], Key(_read_simulated, _ONE_OR_MORE, "Cards to simulate, such as 2xL4 or 2x8GiB.")
+        tuple[tuple[str, int], ...],
+        Key(_read_simulated, shapes.ONE_OR_MORE, "Cards to simulate, such as 2xL4 or 2x8GiB."),
     ] = ()
 
 

@@ -1,6 +1,6 @@
 """Pieces of JSON Schema. They are as lenient as the readers, so that an editor never marks what Stoker accepts."""
 
-from enum import StrEnum
+from collections.abc import Iterable
 from typing import Any
 
 from stoker.spec.values import BOOLEANS
@@ -21,11 +21,11 @@ def integer(least: int, most: int) -> Shape:
     return either({"type": "integer", "minimum": least, "maximum": most}, as_text)
 
 
-def choice(words: type[StrEnum]) -> Shape:
-    return either({"enum": [word.value for word in words]}, _spelled_freely(list(words)))
+def choice(words: Iterable[str]) -> Shape:
+    return either({"enum": list(map(str, words))}, _spelled_freely(words))
 
 
-def _spelled_freely(words: list[str]) -> Shape:
+def _spelled_freely(words: Iterable[str]) -> Shape:
     # JSON Schema's patterns have no flag to ignore case.
     patterns = ("".join("[ _-]" if char in "_-" else f"[{char}{char.upper()}]" for char in word) for word in words)
     return {"type": "string", "pattern": rf"^\s*({'|'.join(patterns)})\s*$"}
@@ -33,7 +33,8 @@ def _spelled_freely(words: list[str]) -> Shape:
 
 TEXT: Shape = {"type": "string"}
 SCALAR = either(TEXT, {"type": "number"}, {"type": "boolean"})
+ONE_OR_MORE = either(SCALAR, list_of(SCALAR))
 NUMBER = either({"type": "number", "minimum": 0}, TEXT)
-BOOLEAN = either({"type": "boolean"}, _spelled_freely(list(BOOLEANS)))
+BOOLEAN = either({"type": "boolean"}, _spelled_freely(BOOLEANS))
 SIZE: Shape = {"type": "string", "pattern": r"^\s*[0-9.]+\s*[kKmMgGtT][iI]?[bB]?\s*$", "examples": ["512MiB", "2GiB"]}
 DURATION: Shape = {"type": "string", "pattern": "[a-zA-Z]", "examples": ["90s", "10m", "1h30m", "2d", "never"]}
