@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 def files_under(root: Path, left_out: Collection[Path], wanted: Callable[[Entry], bool]) -> Iterator[Entry]:
     """Asks `wanted` about each folder before anything in it. Skips sockets, broken links and links that lead back."""
     unwanted = {os.path.realpath(path) for path in left_out}
-    folders = [("", (os.path.realpath(root),))]
+    folders: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(root),))]
     while folders:
         prefix, real_folders = folders.pop()
         for found in _entries(root / prefix):

@@ -52,12 +52,12 @@ def parse_schedule(value: object) -> Schedule:
     if len(draft.zones) > 1:
         raise SpecError(f"A schedule has one time zone, but this names {' and '.join(sorted(draft.zones))}. Keep one.")
     for found, most, what in [
-        (draft.shifts, _MOST_SHIFTS, "windows a week"),
-        (draft.crons, _MOST_CRONS, "cron pairs"),
-        (draft.skip, _MOST_SKIPS, "dates or ranges to skip"),
+        (len(draft.shifts), _MOST_SHIFTS, "windows a week"),
+        (len(draft.crons), _MOST_CRONS, "cron pairs"),
+        (len(draft.skip), _MOST_SKIPS, "dates or ranges to skip"),
     ]:
-        if len(found) > most:
-            raise SpecError(f"The schedule has {len(found):,} {what}, and the limit is {most:,}. Join some.")
+        if found > most:
+            raise SpecError(f"The schedule has {found:,} {what}, and the limit is {most:,}. Join some.")
     skip = joined((first.toordinal(), last.toordinal() + 1) for first, last in draft.skip)
     return Schedule(
         tuple(sorted(draft.shifts)),

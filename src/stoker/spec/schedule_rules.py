@@ -38,12 +38,17 @@ class Schedule:
         """One line, which reads back as the same schedule."""
         days_by_hours: dict[str, list[int]] = {}
         for day in sorted({shift.day for shift in self.shifts}):
-            hours = ",".join(_hours(shift) for shift in self.shifts if shift.day == day)
+            hours = ",".join(format_hours(shift.start, shift.end) for shift in self.shifts if shift.day == day)
             days_by_hours.setdefault(hours, []).append(day)
         rules = [f"{_days(days)} {hours}" for hours, days in days_by_hours.items()]
         rules += [f"start {pair.start}; stop {pair.stop}" for pair in self.crons]
         skipped = ", ".join(str(first) if first == last else f"{first}..{last}" for first, last in self.skip)
         return f"{'; '.join(rules)} {self.zone}" + (f" except {skipped}" if skipped else "")
+
+
+def format_hours(start: int, end: int) -> str:
+    end = end - DAY_MINUTES if end > DAY_MINUTES else end
+    return "-".join(f"{minutes // 60:02}:{minutes % 60:02}" for minutes in (start, end))
 
 
 def joined(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -62,8 +67,3 @@ def _days(days: list[int]) -> str:
         return "daily"
     runs = [[name[:3] for name in DAY_NAMES[start:end]] for start, end in joined((day, day + 1) for day in days)]
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ",".join(run) for run in runs)
-
-
-def _hours(shift: Shift) -> str:
-    end = shift.end - DAY_MINUTES if shift.end > DAY_MINUTES else shift.end
-    return "-".join(f"{minutes // 60:02}:{minutes % 60:02}" for minutes in (shift.start, end))

@@ -1,16 +1,18 @@
 """Reads a schedule's text, as people type it."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 
 from stoker.spec.errors import SpecError, did_you_mean
 from stoker.spec.schedule_cron import parse_pair
-from stoker.spec.schedule_rules import DAY_MINUTES, CronPair, Dates, Shift
+from stoker.spec.schedule_rules import CronPair, Dates, Shift
 from stoker.spec.schedule_times import DATES, DAY_WORDS, DAYS, HOURS, parse_dates, parse_days, parse_hours
 from stoker.spec.schedule_zones import parse_zone, suggest_zone
 
 EXAMPLE = "Mon-Fri 08:00-18:00 Europe/Berlin"
 
+_ALL_DAY = "00:00-24:00"
 _DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-")
 _CRON_NAMES = "mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|lw|l"
 _CRON_FIELD = rf"(?:[\d*?/#,-]|{_CRON_NAMES})+(?![^\s;\"'])"
@@ -28,7 +30,7 @@ _TOKEN = re.compile(
             "word": r"[^\s,;()]+",
         }.items()
     ),
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 
 
@@ -42,13 +44,13 @@ class Draft:
     skip: set[Dates] = field(default_factory=set)
 
     def read(self, text: str) -> None:
-        text = text.translate(_DASHES)
+        text = unicodedata.normalize("NFKC", text).translate(_DASHES)  # as pasted from a calendar or a web page
         crons: dict[str, list[str]] = {"start": [], "stop": []}
         group: dict[str, list[str]] = {}  # days and hours that belong together, in the order they came
         for token in _TOKEN.finditer(text):
             kind, words = token.lastgroup, token[0]
             if kind == "always":
-                kind, words = "hours", "00:00-24:00"
+                kind, words = "hours", _ALL_DAY
             if kind == "end" or (len(group) == 2 and kind == next(iter(group))):
                 self._add_shifts(group)
                 group = {}
@@ -68,9 +70,11 @@ class Draft:
 
     def _add_shifts(self, group: dict[str, list[str]]) -> None:
         if group:
-            days = [day for words in group.get("days", ["daily"]) for day in parse_days(words)]
-            hours = [parse_hours(words) for words in group.get("hours", [])] or [(0, DAY_MINUTES)]
-            self.shifts.update(Shift(day, start, end) for day in days for start, end in hours)
+            days = {day for words in group.get("days", ["daily"]) for day in parse_days(words)}
+            end = 0
+            for words in group.get("hours", [_ALL_DAY]):
+                start, end = parse_hours(words, after=end)
+                self.shifts.update(Shift(day, start, end) for day in days)
 
     def _add_skip(self, words: str) -> None:
         dates = re.findall(DATES, words, re.IGNORECASE)
@@ -89,7 +93,10 @@ def _zone(word: str, rest: str) -> str:
     if re.match(r"[\d*@]\S*(\s+[\d*]\S*){3}\s+\S|@", rest):
         raise SpecError("One cron expression names moments, not hours. Give a pair: start 0 8 * * *; stop 0 18 * * *")
     if word[0].isdigit():
-        raise SpecError(f"{word!r} is not a window. Give its start and end, as in 08:00-18:00 or 9am-5:30pm.")
+        raise SpecError(
+            f"{word!r} is not a window. Give its start and end, as in 08:00-18:00 or 9am-5:30pm. "
+            "One that spans days takes a cron pair: start 0 8 * * Mon; stop 0 18 * * Fri"
+        )
     try:
         return parse_zone(word.rstrip("."))
     except SpecError as error:

@@ -4,7 +4,7 @@ import re
 from datetime import date
 
 from stoker.spec.errors import SpecError
-from stoker.spec.schedule_rules import DAY_MINUTES, DAY_NAMES, Dates
+from stoker.spec.schedule_rules import DAY_MINUTES, DAY_NAMES, Dates, format_hours
 
 _NOON = DAY_MINUTES // 2
 _YEARS = range(1970, 3000)
@@ -35,19 +35,15 @@ def parse_days(text: str) -> list[int]:
     return [(first + later) % 7 for later in range((last - first) % 7 + 1)]
 
 
-def parse_hours(text: str) -> tuple[int, int]:
-    """Takes what HOURS matches, and gives minutes from the midnight before the start."""
+def parse_hours(text: str, after: int) -> tuple[int, int]:
+    """Takes what HOURS matches, and gives minutes from midnight. `after` is the end of the window written before it."""
     first, last = re.split(_TO, text.lower())
     starts, ends = _readings(first), _readings(last)
     if starts == [DAY_MINUTES]:
         raise SpecError(f"{text!r} starts at 24:00. Start at 00:00 of the next day instead.")
     if not re.search(r"[ap]\.?m|noon", f"{first} {last}"):
-        if len(ends) > 1 and ends[0] < starts[0] < _NOON + 60:
-            afternoon, start = ends[0] + _NOON, _clock(starts[0])
-            raise SpecError(
-                f"{text!r} could end in the afternoon or the next morning. "
-                f"Write {start}-{_clock(afternoon)}, or {start}-{_clock(ends[0])} to run overnight."
-            )
+        if len(ends) > 1 and not re.fullmatch(r"\d\d\D?\d\d.*", last):
+            _refuse_if_unclear(text, starts[0], ends[0], after)
         starts, ends = starts[:1], ends[:1]
     # Where only one side says am or pm, as in 9-5pm, the shorter reading is the one meant.
     windows = [(start, end if end > start else end + DAY_MINUTES) for start in starts for end in ends if start != end]
@@ -65,6 +61,17 @@ def parse_dates(text: str) -> Dates:
     return Dates(days[0], days[-1])
 
 
+def _refuse_if_unclear(text: str, start: int, end: int, after: int) -> None:
+    """Hours such as 9-5, or the 1-5 of `9-12, 1-5`, were hardly meant on the 24-hour clock."""
+    if end < start < _NOON + 60:
+        likely = format_hours(start, end + _NOON)
+    elif start < end < min(after, _NOON) and after <= start + _NOON and not text.startswith("0"):
+        likely = format_hours(start + _NOON, end + _NOON)
+    else:
+        return
+    raise SpecError(f"{text!r} may mean the afternoon or the morning. Write {likely}, or {format_hours(start, end)}.")
+
+
 def _readings(text: str) -> list[int]:
     """The minutes from midnight that a time may mean, with the 24-hour clock's reading first."""
     if text in ("noon", "midnight"):
@@ -80,10 +87,6 @@ def _readings(text: str) -> list[int]:
     if hour > 12 or text.startswith("0"):
         return [minutes]
     return [minutes, (minutes + _NOON) % DAY_MINUTES]
-
-
-def _clock(minutes: int) -> str:
-    return f"{minutes // 60:02}:{minutes % 60:02}"
 
 
 def _date(text: str) -> date:
