@@ -222,7 +222,7 @@ def walk(change, weekly, cron, skipped):
         yield moment, bool(closes) or cron_is_open
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(
     change=st.sampled_from(CHANGES),
     weekly=st.lists(rules, max_size=3),

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Any
 
-from stoker.spec.errors import SpecError, did_you_mean
+from stoker.spec.errors import SpecError, did_you_mean, shown
 from stoker.spec.schedule_cron import parse_pair
 from stoker.spec.schedule_rules import Dates, Schedule, joined
 from stoker.spec.schedule_text import EXAMPLE, Draft
@@ -91,7 +91,7 @@ def _texts(value: object, key: str, example: str) -> list[str]:
 
 def _text(value: object, key: str, example: str) -> str:
     if not isinstance(value, str):
-        raise SpecError(f"`{key}` takes text such as {example}, not {value!r}.")
+        raise SpecError(f"{shown(value)} won't do: `{key}` takes text such as {example}.")
     if len(value) > _MOST_CHARACTERS:
         raise SpecError(f"`{key}` is over {_MOST_CHARACTERS:,} characters long. Split it into a list.")
     return value
