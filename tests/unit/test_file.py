@@ -236,6 +236,7 @@ def test_a_mistake_in_an_anchor_is_told_once(mistakes):
         "endpoints:\n  a:\n    <<: defaults  #! merges keys\n",
         "project: {{ name }}  #! in quotes\n",
         "endpoints:  #! with no dash\n  - name: a\n",
+        "```yaml  #! Markdown fence\nproject: a\n```\n",
         "- a  #! made of keys\n",
         "x-a: " + "[" * 25 + "]" * 25 + "  #! 20 levels\n",
     ],

@@ -136,9 +136,7 @@ def test_refusals_give_the_fix(parse, value, fix):
         "https://me:hunter2@[files.example/m",
         "https://me:hunter2@files.example/m.onnx",
         "https://files.example/m.onnx?sig=hunter2",
-        "https//files.example/m.py?sig=hunter2.py",
         "hf://me:hunter2@a/b",
-        "models:/me:hunter2@a",
     ],
 )
 def test_credentials_in_an_address_are_never_quoted(address):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 _LONGEST_QUOTE = 80
 
@@ -60,8 +61,13 @@ class Collector:
 
 
 def closest(word: str, options: Iterable[str]) -> str | None:
+    return _closest(word[:_LONGEST_QUOTE], tuple(options))
+
+
+@lru_cache(maxsize=256)  # a slip in an anchor comes back for each endpoint
+def _closest(word: str, options: tuple[str, ...]) -> str | None:
     by_letters = {_letters(option): option for option in options}
-    matches = difflib.get_close_matches(_letters(word[:_LONGEST_QUOTE]), by_letters, n=1, cutoff=0.66)
+    matches = difflib.get_close_matches(_letters(word), by_letters, n=1, cutoff=0.66)
     return by_letters[matches[0]] if matches else None
 
 

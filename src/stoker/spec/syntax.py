@@ -43,6 +43,8 @@ def explain(error: YAMLError, text: str) -> Mistake:
     if conflict := re.search(r"^<{7} ", text, re.MULTILINE):
         line = text.count("\n", 0, conflict.start()) + 1
         return Mistake((), "A merge conflict starts here. Resolve it.", line)
+    if fence := re.search(r"^```", text, re.MULTILINE):
+        return Mistake((), "This is a Markdown fence. Take out the ``` lines.", text.count("\n", 0, fence.start()) + 1)
     for phrase, at_start, message in _EXPLANATIONS:
         if phrase in f"{error.context} {error.problem}":
             return Mistake((), message, error.context_mark.line + 1 if at_start and error.context_mark else number)

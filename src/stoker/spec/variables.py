@@ -45,7 +45,7 @@ def _named(entries: dict[str, object], found: Collector) -> dict[str, object]:
     for name, item in entries.items():
         if name == "CUDA_VISIBLE_DEVICES":
             found.add("Stoker sets this for each replica. To limit the choice, set `cards` on the pool.", name)
-        elif run_together := re.match(r"([\w.-]{0,128})\S*?[\s=:]", name):  # a path would give the value away
+        elif run_together := re.match(r"([\w.-]{0,128}+)\S*?[\s=:]", name):  # a path would give the value away
             found.add(f"Write `{run_together[1]}: value`, with no space in the name, and one after the colon.")
         else:
             with found.at(name):
