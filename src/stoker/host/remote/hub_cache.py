@@ -1,0 +1,25 @@
+"""Looks into the Hub's cache without its client, so that a model that is there costs no process."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from stoker.host.remote.messages import File, Origin
+from stoker.spec.pins import Pin
+
+
+def root(environment: Mapping[str, str]) -> Path:
+    home = environment.get("HF_HOME") or f"{environment.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    cache = environment.get("HF_HUB_CACHE") or environment.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
+    return Path(os.path.expandvars(cache)).expanduser().resolve()
+
+
+def snapshot(pin: Pin, environment: Mapping[str, str]) -> Path:
+    repository = msgspec.convert(pin.origin, Origin).address.removeprefix("hf:")
+    return root(environment) / f"models--{repository.replace('/', '--')}" / "snapshots" / pin.key
+
+
+def missing(pin: Pin, folder: Path) -> list[File]:
+    return [file for file in msgspec.convert(pin.origin, Origin).files if not (folder / file.name).is_file()]
