@@ -40,7 +40,6 @@ _WHEELS: list[tuple[Pair, Pair, Build]] = [  # first release, last release, buil
     ((2, 6), (2, 14), Build((12, 6), _TO_HOPPER)),
     ((2, 4), (2, 5), Build((12, 4), _TO_HOPPER)),
     ((2, 1), (2, 5), Build((12, 1), _TO_HOPPER)),
-    ((2, 6), (2, 7), Build((11, 8))),
     ((2, 0), (2, 5), Build((11, 8), (37, *_TO_HOPPER))),
     ((1, 13), (2, 0), Build((11, 7), (37, 50, 60, 70, 75, 80, 86))),
 ]
@@ -137,7 +136,9 @@ def _runs(driver: Driver, cuda_major: int) -> bool:
 
 
 def _has_code(cubins: tuple[int, ...], card: Pair) -> bool:
-    return not cubins or any(cubin // 10 == card[0] and cubin % 10 <= card[1] for cubin in cubins)
+    if not cubins or card[0] > _FROM_TURING[-1] // 10:  # a card newer than these tables is unknown too
+        return True
+    return any(cubin // 10 == card[0] and cubin % 10 <= card[1] for cubin in cubins)
 
 
 def _dotted(pair: Pair) -> str:

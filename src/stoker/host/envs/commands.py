@@ -29,6 +29,7 @@ _KEPT_LINES = 2000
 _LONGEST_LINE = 16 << 10
 _LAST_OUTPUT_SECONDS = 2
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_ERROR = re.compile(r"\s*(error\b|critical\b|\u00d7|\w+Error:)")
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -39,8 +40,16 @@ class Result:
     code: int
     lines: list[str]
 
-    def tail(self, count: int = 8) -> str:
-        return "\n".join(f"  {line[:400]}" for line in [line for line in self.lines if line.strip()][-count:])
+    def tail(self) -> str:
+        return _indented([line for line in self.lines if line.strip()][-8:])
+
+    def error(self) -> str:
+        """From where an installer begins to say what went wrong."""
+        lines = [line for line in self.lines if line.strip()]
+        start = next((number for number, line in enumerate(lines) if _ERROR.match(line)), None)
+        if start is None:
+            return self.tail()
+        return _indented(lines[start:] if len(lines) - start <= 12 else [*lines[start : start + 3], "…", *lines[-8:]])
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,10 @@ async def in_thread(function: Callable[_P, _T], *arguments: _P.args, **keywords:
     except asyncio.CancelledError:
         await asyncio.gather(work, return_exceptions=True)
         raise
+
+
+def _indented(lines: list[str]) -> str:
+    return "\n".join(f"  {line}" for line in lines)
 
 
 class _Output(asyncio.Protocol):

@@ -51,7 +51,7 @@ async def create(conda: CondaFile, recipe: Recipe, prefix: Path, commands: Comma
     result = await commands.run(command, {**_cuda_override(recipe.driver), **variables})
     if result.code:
         raise SpecError(
-            f"{Path(tool).name} could not make the environment:\n{result.tail(12)}\n"
+            f"{Path(tool).name} could not make the environment:\n{result.error()}\n"
             "Check the names, versions and channels in `conda`, and that they agree with `python`."
         )
 
@@ -75,7 +75,8 @@ async def activation(prefix: Path, commands: Commands, variables: dict[str, str]
     after: dict[str, str] = json.loads(dump.read_text())
     changed = {name: text for name, text in after.items() if text != variables.get(name)}
     before = variables.get("PATH", "").split(os.pathsep)
-    changed["PATH"] = os.pathsep.join(folder for folder in after["PATH"].split(os.pathsep) if folder not in before)
+    added = [folder for folder in after["PATH"].split(os.pathsep) if folder not in before]
+    changed["PATH"] = os.pathsep.join(filter(os.path.isdir, added))
     return {name: text for name, text in changed.items() if not _SHELLS_OWN.fullmatch(name)}
 
 

@@ -55,21 +55,15 @@ class Installer:
             raise failure(result)
 
     def _command(self, choice: Choice) -> list[str]:
-        wanted, constraints = self.scratch / "requirements.txt", self.scratch / "constraints.txt"
-        wanted.write_text("\n".join(self.wanted), "utf-8")
-        constraints.write_text("\n".join([*self.constraints, *choice.constraints]), "utf-8")
-        command = [find_uv_bin(), "pip", "install", "--python", str(self.python), *self.sources.arguments]
-        command += ["-r", str(wanted)]
-        if self.constraints or choice.constraints:
-            # Given like this, it adds to UV_CONSTRAINT instead of replacing it.
-            wanted.write_text("\n".join([*self.wanted, "-c constraints.txt"]), "utf-8")
+        wanted, constraints = self.scratch / "requirements.txt", [*self.constraints, *choice.constraints]
+        # Included from the file, constraints add to UV_CONSTRAINT. An argument would replace it.
+        wanted.write_text("\n".join([*self.wanted, "-c constraints.txt" if constraints else ""]), "utf-8")
+        wanted.with_name("constraints.txt").write_text("\n".join(constraints), "utf-8")
+        command = [find_uv_bin(), "pip", "install", "-p", str(self.python), "-r", str(wanted), *self.sources.arguments]
         return [*command, *([f"--torch-backend={choice.backend}"] if choice.backend else [])]
 
 
 def failure(result: Result) -> SpecError:
-    lines = [line for line in result.lines if line.strip()]
-    start = next((number for number, line in enumerate(lines) if re.match(r"\s*(error:|\u00d7)", line)), 0)
-    error = lines[start:]
-    fix = next(fix for words, fix in _FIXES if re.search(words, " ".join(map(str.strip, error))))
-    shown = error if len(error) <= 12 else [*error[:3], "…", *error[-8:]]
-    return SpecError(f"The packages could not be installed:\n{Result(result.code, shown).tail(12)}\n{fix}")
+    error = result.error()
+    fix = next(fix for words, fix in _FIXES if re.search(words, error))
+    return SpecError(f"The packages could not be installed:\n{error}\n{fix}")

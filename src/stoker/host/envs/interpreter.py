@@ -41,7 +41,7 @@ async def make_venv(version: str | None, prefix: Path, commands: Commands, varia
     )
     if result.code:
         raise SpecError(
-            f"No environment of Python {version or platform.python_version()} could be made:\n{result.tail(4)}\n"
+            f"No environment of Python {version or platform.python_version()} could be made:\n{result.error()}\n"
             "Install that Python where the server's PATH or pyenv has it, take it from `conda`, or change `python`."
         )
 

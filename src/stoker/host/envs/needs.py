@@ -23,7 +23,7 @@ def needs(extra: str | None, has_driver: bool) -> tuple[str, ...]:
     return tuple(sorted(lines))
 
 
-def yielding_to(chosen: set[str], lines: tuple[str, ...]) -> list[str]:
+def yielding_to(chosen: set[str], lines: tuple[str, ...]) -> tuple[str, ...]:
     """Without a word on the version, or the variant, of any package that the user has chosen."""
     kept = []
     for need in map(Requirement, lines):
@@ -32,8 +32,8 @@ def yielding_to(chosen: set[str], lines: tuple[str, ...]) -> list[str]:
             kept.append(need.name)
         elif not any(name in group and group & chosen for group in _ALTERNATIVES):
             kept.append(str(need))
-    return kept
+    return tuple(kept)
 
 
-def of_any_version(lines: list[str]) -> list[str]:
-    return [line if (name := Requirement(line).name) in _WORKER else name for line in lines]
+def of_any_version(lines: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(line if (name := Requirement(line).name) in _WORKER else name for line in lines)

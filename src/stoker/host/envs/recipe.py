@@ -40,6 +40,7 @@ class Contents:
     requirements: Requirements
     conda: CondaFile | None
     needs: tuple[str, ...]
+    paths: set[Path]  # the files and folders that it names, other than lists of packages
     key: str
 
 
@@ -56,7 +57,10 @@ def read_recipe(recipe: Recipe) -> Contents:
     elif recipe.requirements:
         requirements.add_lines(folder, recipe.requirements, ROOT, "`requirements`")
     added = needs(recipe.extra, driver is not None)
-    paths = {*requirements.paths, *(named_paths(folder, recipe.setup) if folder else ())}
+    uv = project_settings(folder) if folder else {}
+    settings = {name: text for name, text in recipe.env.items() if name.startswith(INSTALLER_PREFIXES)}
+    naming = (*recipe.setup, *(text.replace(",", " ") for text in settings.values()), *uv.get("find-links", ()))
+    paths = {*requirements.paths, *(named_paths(folder, naming) if folder else ())}
     mentions = "\n".join([requirements.text(), *recipe.setup, *(conda.channels if conda else ())])
     used = set(re.findall(r"\$\{?(\w+)", mentions))
     material = {
@@ -65,13 +69,13 @@ def read_recipe(recipe: Recipe) -> Contents:
         "conda": conda and [asdict(conda), recipe.python],
         "setup": recipe.setup,
         "files": {str(path): digest((folder or ROOT) / path) for path in paths},
-        "uv": project_settings(folder) if folder else {},
-        "env": {name: text for name, text in recipe.env.items() if name in used or name.startswith(INSTALLER_PREFIXES)},
+        "uv": uv,
+        "env": {name: text for name, text in recipe.env.items() if name in used or name in settings},
         # Not the driver's version: most updates change nothing about which builds suit.
         "torch": driver and [usable_cuda(driver), sorted(set(driver.capabilities))],
     }
     key = hashlib.sha256(json.dumps(material, sort_keys=True, default=str).encode()).hexdigest()
-    return Contents(recipe, requirements, conda, added, key)
+    return Contents(recipe, requirements, conda, added, paths, key)
 
 
 def _read_conda(recipe: Recipe, requirements: Requirements) -> CondaFile | None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -17,7 +18,8 @@ from stoker.host.envs.recipe import Contents
 from stoker.host.envs.requirements import Requirements, expand, package_names
 from stoker.host.envs.setup_lines import run_setup
 from stoker.host.envs.sources import find_sources
-from stoker.host.envs.torch_choice import check_torch, choose_torch
+from stoker.host.envs.torch_choice import as_pinned, check_torch, choose_torch
+from stoker.host.envs.uv_settings import PROJECT_FILES
 from stoker.host.envs.variables import activated, build_variables
 
 PREFIX = "env"
@@ -64,11 +66,10 @@ class Steps:
         self._copy.mkdir(parents=True)
         self._scratch.mkdir(mode=0o700)
         if folder := self._recipe.folder:
-            paths = [path for path in self._contents.requirements.paths if not path.is_absolute()]
-            paths += [Path(name) for name in ("uv.toml", "pyproject.toml") if (folder / name).is_file()]
-            names_a_path = any(name.startswith(("PIP_", "UV_")) for name in self._own)
+            paths = [path for path in self._contents.paths if not path.is_absolute()]
+            paths += [Path(name) for name in PROJECT_FILES if (folder / name).is_file()]
             # Otherwise the rest, which may be gigabytes of weights, is not needed.
-            needs_all = self._recipe.setup or names_a_path or any((folder / path).is_dir() for path in paths)
+            needs_all = self._recipe.setup or any((folder / path).is_dir() for path in paths)
             files.copy_writable(folder, [files.ROOT] if needs_all else set(paths), self._copy)
         (self._copy.parent / "uv.toml").touch()  # stops uv's search for a project above Stoker's home
 
@@ -97,16 +98,20 @@ class Steps:
     async def _install(self, users: Installer, from_conda: set[str]) -> None:
         added = yielding_to(package_names([*users.wanted, *users.constraints]) | from_conda, self._contents.needs)
         self._say("Resolving the packages")
-        installer = replace(users, wanted=[*users.wanted, *added])
-        resolution = await installer.resolve(Choice())
-        if resolution.code and of_any_version(added) != added:  # the user's pins may hold the loader's packages back
-            installer = replace(users, wanted=[*users.wanted, *of_any_version(added)])
-            resolution = await installer.resolve(Choice())
-        if resolution.code:
+        # The user's pins may hold the loader's packages back, or name a torch that only PyTorch's index has.
+        attempts = product(filter(None, [Choice(), as_pinned(users)]), dict.fromkeys([added, of_any_version(added)]))
+        for choice, ours in attempts:
+            installer = replace(users, wanted=[*users.wanted, *ours])
+            resolution = await installer.resolve(choice)
+            if resolution.code == 0:
+                break
+        else:
             for line in filter(None, resolution.lines):
                 self._say(line)
             raise failure(resolution)
-        await installer.install(await choose_torch(installer, resolution, self._recipe.driver))
+        if not choice.backend:
+            choice = await choose_torch(installer, resolution, self._recipe.driver, is_final=not self._recipe.setup)
+        await installer.install(choice)
 
     async def _set_up(self, installer: Installer) -> None:
         (self._scratch / "uv").symlink_to(find_uv_bin())

@@ -18,16 +18,27 @@ _HAS_KNOWN_WHEELS = (sys.platform, platform.machine()) == ("linux", "x86_64")
 _MOST_TRIES = 40  # more than there are releases for one Python
 
 
-async def choose_torch(installer: Installer, plain: Result, driver: Driver | None) -> Choice:
-    """`plain` is the resolution with nothing added. Nothing here can go against a pin: it only narrows."""
+def as_pinned(installer: Installer) -> Choice | None:
+    """Where a pin such as `torch==2.9.0+cu126` is to be had, for a user who has not said where to look."""
+    label, sources = _pinned_label([*installer.wanted, *installer.constraints]), installer.sources
+    return Choice(backend=label) if label and not (sources.has_own_index or sources.has_torch_backend) else None
+
+
+async def choose_torch(installer: Installer, plain: Result, driver: Driver | None, *, is_final: bool) -> Choice:
+    """`plain` is the resolution with nothing added. Nothing here can go against a pin: it only narrows.
+
+    `is_final` says that no `setup` comes afterwards, which might replace torch.
+    """
     version, sources = _torch_in(plain), installer.sources
     if version is None or sources.has_torch_backend or not _HAS_KNOWN_WHEELS or _suits(version, driver):
         return Choice()
-    if driver:
-        installer.commands.say(f"torch {version} {objection(expected_build(version), driver)}. Looking for another")
+    problem = f"torch {version} {objection(expected_build(version), driver)}." if driver else None
+    if problem:
+        installer.commands.say(f"{problem} Looking for another")
     at_hand = _wheels_in(sources.wheel_folders)
     choices = [Choice((f"torch=={wheel}",)) for wheel in at_hand if wheel.local and _suits(wheel, driver)]
-    if not sources.has_own_index and not at_hand:
+    is_public = not sources.has_own_index and not at_hand
+    if is_public:
         choices += [Choice(backend=label) for label in (suitable_labels(driver) if driver else ["cpu"])]
     for choice in choices:
         result = await installer.resolve(choice)
@@ -36,10 +47,13 @@ async def choose_torch(installer: Installer, plain: Result, driver: Driver | Non
         if choice.backend and any("Failed to fetch" in line for line in result.lines):
             installer.commands.say("PyTorch's index can't be reached. Using the default index")
             break
-    return await _step_back(installer, version, driver) if driver else Choice()
+    older = await _step_back(installer, version, driver) if driver else None
+    if driver and not older and is_public and is_final:  # before gigabytes are fetched; a user's own wheel may differ
+        raise SpecError(f"{problem} {advice(driver)}")
+    return older or Choice()
 
 
-async def _step_back(installer: Installer, version: Version, driver: Driver) -> Choice:
+async def _step_back(installer: Installer, version: Version, driver: Driver) -> Choice | None:
     """To the newest torch on offer that suits."""
     excluded: tuple[str, ...] = ()
     for _ in range(_MOST_TRIES):
@@ -48,24 +62,25 @@ async def _step_back(installer: Installer, version: Version, driver: Driver) -> 
             break
         if _suits(version := found, driver):
             return Choice(excluded)
-    return Choice()
+    return None
 
 
 def check_torch(site_packages: Path, driver: Driver, wanted: list[str]) -> None:
-    with suppress(OSError, InvalidVersion):
+    with suppress(OSError, InvalidVersion):  # no torch, or one that can't be judged
         text = (site_packages / "torch/version.py").read_text(errors="replace")
         said = dict(re.findall(r"(?m)^(\w+)\b[^=\n]*= *['\"]?([^'\"\n]*)", text))
         version, cuda = Version(said.get("__version__", "")), re.match(r"(\d+)\.(\d+)", said.get("cuda", ""))
-        if cuda is None and (said.get("cuda") != "None" or _is_pinned_to_cpu(wanted)):
+        # Whoever pins `+cpu` wants the card for something else, such as ONNX Runtime.
+        if cuda is None and (said.get("cuda") != "None" or _pinned_label(wanted) == "cpu"):
             return
         build = installed_build(version, (int(cuda[1]), int(cuda[2])) if cuda else None)
         if reason := objection(build if _HAS_KNOWN_WHEELS else Build(build.cuda), driver):
             raise SpecError(f"torch {version} {reason}. {advice(driver)}")
 
 
-def _is_pinned_to_cpu(wanted: list[str]) -> bool:
-    """Then the card is for something else, such as ONNX Runtime. If not, the worker refuses to start."""
-    return any(re.search(r"(?i)(^|/)torch(\s*===?\s*|-)[\w.]+(\+|%2B)cpu", line) for line in wanted)
+def _pinned_label(lines: list[str]) -> str | None:
+    pins = (re.search(r"(?i)(?:^|/)torch(?:\s*===?\s*|-)[\w.]+(?:\+|%2B)(cpu|cu\d+)", line) for line in lines)
+    return next((pin[1].lower() for pin in pins if pin), None)
 
 
 def _suits(version: Version, driver: Driver | None) -> bool:

@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from stoker.host.envs.files import read_text
 from stoker.host.envs.pip_settings import config_folders, is_on
 from stoker.spec.errors import SpecError
 
+PROJECT_FILES = ("uv.toml", "pyproject.toml")
 _VARIABLES = {
     "UV_INDEX_URL": "index-url",
     "UV_DEFAULT_INDEX": "index-url",
@@ -21,11 +24,7 @@ _VARIABLES = {
 
 
 def project_settings(folder: Path) -> dict[str, Any]:
-    if (folder / "uv.toml").is_file():
-        return _read(folder / "uv.toml")
-    if (folder / "pyproject.toml").is_file():
-        return dict(_read(folder / "pyproject.toml").get("tool", {}).get("uv", {}))
-    return {}
+    return next((_read(folder / name) for name in PROJECT_FILES if (folder / name).is_file()), {})
 
 
 def uv_settings(variables: Mapping[str, str], folder: Path) -> dict[str, Any]:
@@ -33,7 +32,6 @@ def uv_settings(variables: Mapping[str, str], folder: Path) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     links = [link for link in variables.get("UV_FIND_LINKS", "").split(",") if link]
     for table in _tables(variables, folder):
-        table = {**table, **table.get("pip", {})}
         links += table.get("find-links", [])
         settings |= {name: value for name, value in table.items() if value}
         if any(index.get("default") for index in table.get("index", [])):
@@ -54,7 +52,16 @@ def _tables(variables: Mapping[str, str], folder: Path) -> list[dict[str, Any]]:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    """With those under `pip` taking the place of the general ones."""
     try:
-        return tomllib.loads(read_text(path))
+        table = tomllib.loads(read_text(path))
+        if path.name == "pyproject.toml":
+            table = table.get("tool", {}).get("uv", {})
+        table = {**table, **table.get("pip", {})}
+        msgspec.convert(table.get("index", []), list[dict[str, Any]])
+        msgspec.convert(table.get("find-links", []), list[str])
     except tomllib.TOMLDecodeError as error:
         raise SpecError(f"{path.name} is not valid TOML: {error}.") from None
+    except (msgspec.ValidationError, TypeError, AttributeError):
+        raise SpecError(f"uv's settings in {path.name} are not valid. `uv pip list` in its folder shows why.") from None
+    return table

@@ -27,7 +27,6 @@ def build_variables(cache: Path, has_setup: bool) -> dict[str, str]:
         "PIP_CACHE_DIR": str(cache / "pip"),
         "CONDA_PKGS_DIRS": str(cache / "conda"),
         "CONDA_REGISTER_ENVS": "false",
-        "MAMBA_REGISTER_ENVS": "false",
         # Through a hard link, a line that patches an installed file would patch the cache and other environments.
         **({"UV_LINK_MODE": "copy", "CONDA_ALWAYS_COPY": "true", "MAMBA_ALWAYS_COPY": "true"} if has_setup else {}),
         **{
