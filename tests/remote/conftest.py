@@ -29,6 +29,7 @@ os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",
 )
 
+MLFLOWS_ADVICE = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:Operation with range")
 FLOWERS = [{"length": 1.0, "petals": 1}, {"length": 9.0, "petals": 7}]
 
 

@@ -81,6 +81,12 @@ def test_an_azure_url_is_plain_https_unless_it_takes_the_sdk():
     assert kinds == ["web", "web", "azure", "azure"]
 
 
+@pytest.mark.parametrize("address", ["s3://id:se/cret@models/m", "az://models/m?sig=secret"])
+def test_a_key_in_a_buckets_address_is_refused_and_not_repeated(address):
+    with pytest.raises(SpecError, match=r"^Write \w+://models/m with no key"):
+        kind_of(address, {})
+
+
 def test_another_librarys_words_are_shown_without_secrets():
     text = "GET https://me:pw@host/a?sig=abc failed for b'Bearer t0ken-1\\n' with AccountKey c2VjcmV0=="
     secrets = ["t0ken-1\n", "AccountName=x;AccountKey=c2VjcmV0=="]

@@ -11,12 +11,12 @@ from stoker.spec.errors import SpecError
 from stoker.worker import bodies
 from stoker.worker.errors import Refused
 from stoker.worker.models.mlflow import PyFunc
-from tests.remote.conftest import FLOWERS, save_classifier
+from tests.remote.conftest import FLOWERS, MLFLOWS_ADVICE, save_classifier
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 SKLEARN = ".".join(version("scikit-learn").split(".")[:2])
 
-pytestmark = pytest.mark.filterwarnings("ignore:::mlflow")
+pytestmark = MLFLOWS_ADVICE
 
 
 def ask(model, instances, **parameters):

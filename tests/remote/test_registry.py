@@ -8,9 +8,9 @@ from stoker.host.mlflow_folder import own_needs
 from stoker.host.remote.errors import Unreachable
 from stoker.spec.errors import SpecError
 from stoker.worker.models.mlflow import PyFunc
-from tests.remote.conftest import FLOWERS, files_in, serving
+from tests.remote.conftest import FLOWERS, MLFLOWS_ADVICE, files_in, serving
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, MLFLOWS_ADVICE]
 
 
 class Locked(BaseHTTPRequestHandler):

@@ -11,6 +11,7 @@ import msgspec
 from stoker.core.huggingface import METADATA_FILES, read_task
 from stoker.host import hf_folder, mlflow_folder
 from stoker.host.remote import archives, checksums, contents, disk
+from stoker.host.remote.errors import Unreachable
 from stoker.host.remote.messages import File, Order, Origin, Progress
 from stoker.host.remote.sources.interface import Source
 from stoker.spec.errors import SpecError
@@ -19,6 +20,7 @@ from stoker.spec.pins import Pin
 _FILES_AT_ONCE = 4
 _LOOKS_AT_ONCE = 10
 _REPORT_SECONDS = 0.2
+_FIND_SECONDS = 30
 _DESCRIPTIONS = {"hf": METADATA_FILES, "mlflow": ["MLmodel"], "file": []}
 
 
@@ -43,7 +45,7 @@ class _Download:
 
     def pin(self) -> Pin:
         source, is_model = self._source, self._order.is_model
-        names = source.find()
+        names = _find(source)
         contents.check_names(names, source.shown_as)
         is_archive = is_model and source.is_file and contents.is_archive(names[0])
         chosen = self._choose(names) if is_model and not is_archive else None
@@ -158,6 +160,16 @@ class _Download:
         for name in names - self._choose(names).names:
             (folder / name).unlink()
         return folder
+
+
+def _find(source: Source) -> list[str]:
+    """With a deadline, since some SDKs keep trying for minutes."""
+    finding = ThreadPoolExecutor(1).submit(source.find)
+    if wait([finding], _FIND_SECONDS).not_done:
+        raise Unreachable(
+            f"{source.shown_as} was not listed within {_FIND_SECONDS} seconds. Check the address and the network."
+        )
+    return finding.result()
 
 
 def _is_identified(file: File) -> bool:

@@ -154,6 +154,8 @@ def _refusal(error: Exception, repository: str, revision: str) -> SpecError | No
         return SpecError(
             f"Hugging Face has no model {repository}. Check the spelling; for a private one, {_SET_TOKEN}."
         )
+    if _status(error) == 404:  # a mirror may not say which is missing
+        return SpecError(f"Hugging Face has no {repository}@{revision or 'main'}. Check the name and the revision.")
     if _status(error) in (401, 403):
         return SpecError(f"Hugging Face refused to send {repository}. Check its name, and {_SET_TOKEN}.")
     return None

@@ -48,11 +48,10 @@ class Azure(Bucket):
         if any(map(os.environ.get, _SIGN_INS)):
             return
         try:
-            self._size_of(f"{self._path}/MLmodel")
-        except Exception as error:
-            if "ClientAuthenticationError" not in kinds_of(error):
-                raise
-            self._filesystem = _connect(self._filesystem.account_name, anon=True)
+            self._filesystem.info(self._path)
+        except Exception as error:  # any other comes again in the next request
+            if "ClientAuthenticationError" in kinds_of(error):
+                self._filesystem = _connect(self._filesystem.account_name, anon=True)
 
     def _look_at(self, path: str, name: str) -> File:
         info = self._filesystem.info(path, refresh=True)

@@ -24,6 +24,7 @@ class Bucket(Source):
         self._is_folder = path.endswith("/") or "/" not in path
         self._path = path.rstrip("/")
         self._filesystem = filesystem
+        self._refusal: Exception | None = None
 
     @abstractmethod
     def _look_at(self, path: str, name: str) -> File:
@@ -34,11 +35,16 @@ class Bucket(Source):
 
     def find(self) -> list[str]:
         name = posixpath.basename(self._path)
-        # An empty object may only mark a folder. One that can't be looked at may be none, for who can't list.
+        # An empty object may only mark a folder.
         if not self._is_folder and self._size_of(self._path):
             self.is_file = True
             beside = ["_data", ".data"] if name.lower().endswith(".onnx") else []  # as exporters name its weights
             return [name, *(name + ending for ending in beside if self._size_of(self._path + ending))]
+        if names := self._list():
+            return names
+        raise self._refusal or self._not_found()
+
+    def _list(self) -> list[str]:
         prefix = f"{self._path}/"
         try:
             found = self._filesystem.find(prefix, detail=True)
@@ -50,9 +56,7 @@ class Bucket(Source):
             if path.startswith(prefix) and not path.endswith("/") and info["type"] == "file"
         }
         folders = {posixpath.dirname(name) for name in sizes}
-        if names := sorted(name for name, size in sizes.items() if size or name not in folders):
-            return names
-        raise self._not_found()
+        return sorted(name for name, size in sizes.items() if size or name not in folders)
 
     def describe(self, name: str) -> File:
         return self._look_at(self._path_of(name), name)
@@ -83,7 +87,12 @@ class Bucket(Source):
     def _size_of(self, path: str) -> int | None:
         try:
             return self._look_at(path, "").size
-        except (FileNotFoundError, PermissionError):
+        except FileNotFoundError:
+            return None
+        except Exception as error:  # whoever may not list a folder is refused what is not in it
+            if type(self.explain(error)) is not SpecError:
+                raise
+            self._refusal = error
             return None
 
     def _is_current(self, file: File) -> bool:

@@ -9,6 +9,7 @@ import urllib.request
 from contextlib import suppress
 from http.client import HTTPException, HTTPMessage, HTTPResponse, IncompleteRead
 from pathlib import Path, PurePosixPath
+from ssl import SSLError
 from typing import IO
 from urllib.error import HTTPError, URLError
 from urllib.parse import SplitResult, quote, unquote, urlsplit
@@ -72,7 +73,7 @@ class Web(Source):
                 start = target.tell()
                 try:
                     return self._append(file, target, folder)
-                except (ConnectionError, TimeoutError, HTTPException):
+                except (ConnectionError, TimeoutError, HTTPException, SSLError):
                     failures = 1 if target.tell() > start else failures + 1
                     if not can_resume or failures == _ATTEMPTS:
                         raise
