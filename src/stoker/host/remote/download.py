@@ -150,12 +150,12 @@ class _Download:
 
         def report(done: int) -> None:
             nonlocal next_report
-            if done == size or time.monotonic() > next_report:
+            if time.monotonic() > next_report:
                 next_report = time.monotonic() + _REPORT_SECONDS
                 self._progress(f"Unpacking {shown_as}", done, size)
 
         folder = archives.unpack(archive, self._scratch / "unpacked", shown_as, report)
-        report(size)
+        self._progress(f"Unpacking {shown_as}", size, size)
         names = disk.sizes_under(folder).keys()
         for name in names - self._choose(names).names:
             (folder / name).unlink()
