@@ -1,4 +1,7 @@
 import os
+import shutil
+import subprocess
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -34,3 +37,21 @@ def launch(tmp_path):
 @pytest.fixture
 def serve(launch):
     return lambda *arguments, **options: launch(*arguments, **options).ready()
+
+
+@pytest.fixture(scope="session")
+def libraries(tmp_path_factory):
+    """Stand-ins for NVIDIA's libraries. Those of a driver that lists no processes are in its folder `old`."""
+    if not shutil.which("cc") and not os.environ.get("CI"):
+        pytest.skip("the stand-in driver needs a C compiler")
+    folder = tmp_path_factory.mktemp("standins")
+    (folder / "old").mkdir()
+    for source, library, *options in (
+        ("nvml.c", folder / "libnvidia-ml.so.1"),
+        ("nvml.c", folder / "old" / "libnvidia-ml.so.1", "-DOLD_DRIVER"),
+        ("cuda.c", folder / "libcuda.so.1"),
+    ):
+        path = Path(__file__).parent / "standins" / source
+        soname = f"-Wl,-soname,{library.name}"
+        subprocess.run(["cc", "-shared", "-fPIC", soname, *options, path, "-o", library], check=True)
+    return folder

@@ -74,7 +74,7 @@ class Server:
     def status(self):
         api = self.api()
         headers = {"Authorization": f"Bearer {api['token']}"}
-        return self.http.get(f"{api['url']}/api/v1/workloads", headers=headers).json()[0]
+        return wait_for(lambda: self.http.get(f"{api['url']}/api/v1/workloads", headers=headers).json())[0]
 
     def wait_until(self, state):
         return wait_for(lambda: (status := self.status())["state"] == state and status)
@@ -124,7 +124,7 @@ class Server:
 
 
 def raw_request(body, headers=b""):
-    return b"POST /endpoints/m/predict HTTP/1.1\r\nHost: x\r\n%bContent-Length: %d\r\n\r\n%b" % (
+    return b"POST /endpoints/m/predict HTTP/1.1\r\nHost: localhost\r\n%bContent-Length: %d\r\n\r\n%b" % (
         headers,
         len(body),
         body,

@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -21,12 +21,30 @@ class HomeInUse(Exception):
 class ServerAddress:
     url: str
     token: str
+    certificate: str | None = None  # in PEM: what to trust, in place of the system's
+
+
+class Storage:
+    """The folders that hold a server's large things. In each of the first three, an entry is a folder named by key."""
+
+    def __init__(self, root: Path) -> None:
+        self.trees = root / "trees"  # snapshots of code and weights
+        self.downloads = root / "downloads"
+        self.envs = root / "envs"
+        self.packages = root / "cache" / "packages"
+        self.work = root / "work"  # where models run
+        self.logs = root / "logs"
 
 
 class Home:
     def __init__(self) -> None:
         self.path = Path(os.environ.get("STOKER_HOME") or platformdirs.user_data_dir("stoker")).expanduser().absolute()
-        self.serve_cache = self.path / "cache" / "serve"
+        self.database = self.path / "stoker.db"
+        self.settings = self.path / "settings.json"
+        self.login = self.path / "login.json"
+        self.server_log = self.path / "server.log"
+        self.storage = Storage(self.path)
+        self.serve_storage = Storage(self.path / "cache" / "serve")
         self._lock = self.path / "server.lock"
         self._address = self.path / "server.json"
 
@@ -35,7 +53,7 @@ class Home:
         """Be this home's one server. The kernel drops the lock however the process ends."""
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(self._lock, "a") as lock:
-            for _ in range(10):  # find_server holds the lock for a moment
+            for _ in range(10):  # is_claimed holds the lock for a moment
                 if _try_lock(lock, fcntl.LOCK_EX):
                     break
                 time.sleep(0.02)
@@ -51,21 +69,39 @@ class Home:
                 self._address.unlink(missing_ok=True)
 
     def publish(self, address: ServerAddress) -> None:
-        partial = self._address.with_suffix(".partial")
-        partial.unlink(missing_ok=True)
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            json.dump(asdict(address), file)
-        partial.rename(self._address)
+        write_private(self._address, asdict(address))
 
-    def find_server(self) -> ServerAddress | None:
+    def is_claimed(self) -> bool:
         try:
             with open(self._lock) as lock:
-                if _try_lock(lock, fcntl.LOCK_SH):  # a killed server's port may be anyone's by now
-                    return None
-            fields = json.loads(self._address.read_text())
+                if _try_lock(lock, fcntl.LOCK_SH):
+                    return False
         except FileNotFoundError:
-            return None
-        return ServerAddress(fields["url"], fields["token"])
+            return False
+        return True
+
+    def find_server(self) -> ServerAddress | None:
+        return read_address(self._address) if self.is_claimed() else None  # a killed one's port may be anyone's by now
+
+
+def read_address(file: Path) -> ServerAddress | None:
+    try:
+        fields = json.loads(file.read_text())
+    except FileNotFoundError:
+        return None
+    return ServerAddress(fields["url"], fields["token"], fields.get("certificate"))
+
+
+def write_private(file: Path, fields: Mapping[str, object]) -> None:
+    """Whole or not at all, and readable by its owner alone."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    partial = file.with_suffix(".partial")
+    partial.unlink(missing_ok=True)
+    with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as written:
+        json.dump(fields, written)
+        written.flush()
+        os.fsync(written.fileno())
+    partial.rename(file)
 
 
 def _try_lock(file: IO[str], mode: int) -> bool:

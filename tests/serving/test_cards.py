@@ -1,10 +1,5 @@
 """The real GPU path, against stand-in driver libraries. No card is involved; tests/gpu has the tests on real ones."""
 
-import os
-import shutil
-import subprocess
-from pathlib import Path
-
 import joblib
 import pytest
 import torch
@@ -48,17 +43,6 @@ HIDES_ITS_WEIGHTS = (
 needs_a_cpu_build = pytest.mark.skipif(torch.version.cuda is not None, reason="this torch is a CUDA build")
 
 
-@pytest.fixture(scope="module")
-def libraries(tmp_path_factory):
-    if not shutil.which("cc") and not os.environ.get("CI"):
-        pytest.skip("the stand-in driver needs a C compiler")
-    folder = tmp_path_factory.mktemp("standins")
-    for source, library in (("nvml.c", "libnvidia-ml.so.1"), ("cuda.c", "libcuda.so.1")):
-        path = Path(__file__).parents[1] / "standins" / source
-        subprocess.run(["cc", "-shared", "-fPIC", f"-Wl,-soname,{library}", path, "-o", folder / library], check=True)
-    return folder
-
-
 @pytest.fixture
 def with_cards(launch, libraries, tmp_path, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -84,7 +68,7 @@ def test_each_wake_takes_the_emptiest_card_by_uuid_and_moves_the_model_in_the_re
 @pytest.mark.parametrize(
     ("gpu", "situation", "expected"),
     [
-        ("2", {}, [B, A]),
+        ("2", {"cards": f"0\n{A} L4 23034 22500\n{B} L4 23034 22600\n"}, [B, A]),
         ("2GiB", {"CUDA_VISIBLE_DEVICES": "0"}, [A]),
         ("2GiB", {"cards": f"0\n{A} GB10 0 0\n"}, [A]),
     ],
@@ -120,9 +104,10 @@ def test_scikit_learn_takes_no_card_and_may_not_ask_for_one(with_cards, tmp_path
         (LOADS_ON_THE_CPU, "auto", {"CUDA_VISIBLE_DEVICES": "7"}, "names none of its 2 cards"),
         (LOADS_ON_THE_CPU, "1", {"cards": "0\n"}, "no NVIDIA card was found"),
         (LOADS_ON_THE_CPU, "3", {}, "there are only 2"),
-        (LOADS_ON_THE_CPU, "22GiB", {}, "L4 with 19.5 GiB free"),
+        (LOADS_ON_THE_CPU, "22GiB", {}, "3.0 GiB held by other programs"),
+        (LOADS_ON_THE_CPU, "1", {}, "a whole card"),
         (LOADS_ON_THE_CPU.replace('open_context() if device != "cpu" else ', ""), "auto", {}, "no CUDA context"),
-        (NOTHING_TO_MOVE, "1", {}, "no CUDA context"),
+        (NOTHING_TO_MOVE, "2GiB", {}, "no CUDA context"),
         (ON_CARD.format(loading="import torch; self.net = torch.nn.Linear(1, 1)"), "auto", {}, "still in host memory"),
         (HIDES_ITS_WEIGHTS, "auto", {}, "still in host memory"),
     ],
@@ -132,6 +117,7 @@ def test_scikit_learn_takes_no_card_and_may_not_ask_for_one(with_cards, tmp_path
         "none",
         "too few",
         "too full",
+        "not whole",
         "idle to()",
         "nothing moved",
         "weights left behind",

@@ -65,10 +65,11 @@ def test_it_listens_on_loopback_only(serve):
         (["hf:a/b/c"], "not a Hugging Face id"),
         (["https://huggingface.co/owner/name/tree/main"], "Write hf:owner/name"),
         (["a.onnx", "--name", "My_Model"], "lower-case"),
-        (["a.onnx", "--sleep-after", "10"], "with a unit"),
+        (["a.onnx", "--sleep-after", "10"], "needs a unit"),
         (["a.onnx", "--gpu", "half"], "2GiB"),
         (["a.onnx", "--threads", "0"], "--threads"),
         (["a.onnx", "--files", "weights"], "--files"),
+        (["a.onnx", "--dtype", "float16"], "only for Hugging Face models"),
         (["a.onnx", "--env", "NOT_SET_ANYWHERE"], "nothing to pass on"),
     ],
 )
@@ -85,7 +86,6 @@ def test_bad_usage_exits_with_2_and_gives_the_fix(arguments, words):
         (["owner/name"], "write hf:owner/name"),
         (["."], "has no config.json"),
         (["model.pt"], "not a kind of file"),
-        (["model.pt", "--dtype", "float16"], "only for Hugging Face models"),
     ],
 )
 def test_a_model_that_is_not_there_exits_with_1_and_gives_the_fix(launch, tmp_path, arguments, words):

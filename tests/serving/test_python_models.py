@@ -140,7 +140,7 @@ def test_edits_to_code_and_weights_do_not_reach_a_served_model(serve, tmp_path):
     assert serve("model.py:Model", "--files", "weights").predict([0]) == [
         ["newer code", "newer helper", "newer weights"]
     ]
-    assert len(list((server.home / "cache" / "serve" / "weights").iterdir())) == 1
+    assert len(list((server.home / "cache" / "serve" / "trees").iterdir())) == 1
 
 
 def test_a_model_sees_only_the_variables_that_it_is_given_and_its_output_is_shown(serve):

@@ -2,12 +2,22 @@
  *
  * The file named by STANDIN_CARDS is read on every call, so a test can change it. Its first line is nvmlInit's result.
  * Each further line is a card: UUID, name, total MiB, free MiB. A total of 0 stands for a missing reading.
+ *
+ * A process takes memory by writing "UUID MiB" to a file in STANDIN_USAGE that is named for its pid, and gives it back
+ * by ending. While that folder has a file "late", the memory of those that have ended stays in use. While it has a
+ * file "blind", there is no figure for any process.
  */
+#include <dirent.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-enum { SUCCESS = 0, NOT_SUPPORTED = 3, MAX_CARDS = 8 };
+enum { SUCCESS = 0, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7, MAX_CARDS = 8, MAX_USERS = 64 };
+
+typedef struct { unsigned pid; unsigned long long memory; unsigned gpu_instance, compute_instance; } process;
 
 static struct { char uuid[96], name[96]; unsigned long long total, free; } cards[MAX_CARDS];
 static unsigned count;
@@ -24,17 +34,63 @@ static int read_cards(void) {
     return status;
 }
 
+static const char *in_usage(const char *name) {
+    static char path[4096];
+    snprintf(path, sizeof path, "%s/%s", getenv("STANDIN_USAGE") ?: "/nonexistent", name);
+    return path;
+}
+
+/* Lists the card's living users. Returns the bytes in use. */
+static unsigned long long read_usage(uintptr_t card, process *users, unsigned *listed) {
+    unsigned long long used = 0, mib;
+    char uuid[96];
+    DIR *folder = opendir(in_usage(""));
+    *listed = 0;
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        int pid = atoi(entry->d_name), is_alive = pid > 0 && kill(pid, 0) == 0;
+        if (pid <= 0) continue;
+        if (!is_alive && access(in_usage("late"), F_OK)) unlink(in_usage(entry->d_name));
+        FILE *file = fopen(in_usage(entry->d_name), "r");
+        if (!file) continue;
+        if (fscanf(file, "%95s %llu", uuid, &mib) == 2 && !strcmp(uuid, cards[card - 1].uuid)) {
+            used += mib << 20;
+            if (is_alive && *listed < MAX_USERS)
+                users[(*listed)++] = (process){pid, access(in_usage("blind"), F_OK) ? mib << 20 : -1ULL};
+        }
+        fclose(file);
+    }
+    if (folder) closedir(folder);
+    return used;
+}
+
 int nvmlInitWithFlags(unsigned flags) { return read_cards(); }
 int nvmlDeviceGetCount_v2(unsigned *out) { int status = read_cards(); *out = count; return status; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, uintptr_t *out) { *out = index + 1; return SUCCESS; }
 int nvmlDeviceGetUUID(uintptr_t card, char *out, unsigned size) { snprintf(out, size, "%s", cards[card - 1].uuid); return SUCCESS; }
 int nvmlDeviceGetName(uintptr_t card, char *out, unsigned size) { snprintf(out, size, "%s", cards[card - 1].name); return SUCCESS; }
+int nvmlDeviceGetCudaComputeCapability(uintptr_t card, int *major, int *minor) { *major = 8; *minor = 9; return SUCCESS; }
+int nvmlSystemGetDriverVersion(char *out, unsigned size) { snprintf(out, size, "580.65.06"); return SUCCESS; }
 const char *nvmlErrorString(int status) { return "stand-in error"; }
 
 int nvmlDeviceGetMemoryInfo(uintptr_t card, unsigned long long out[3]) {
+    process users[MAX_USERS];
+    unsigned listed;
     if (!cards[card - 1].total) return NOT_SUPPORTED;
+    unsigned long long used = read_usage(card, users, &listed), free = cards[card - 1].free << 20;
     out[0] = cards[card - 1].total << 20;
-    out[1] = cards[card - 1].free << 20;
+    out[1] = used < free ? free - used : 0;
     out[2] = out[0] - out[1];
     return SUCCESS;
 }
+
+#ifndef OLD_DRIVER
+int nvmlDeviceGetComputeRunningProcesses_v3(uintptr_t card, unsigned *room, process *out) {
+    process users[MAX_USERS];
+    unsigned listed, had = *room;
+    read_usage(card, users, &listed);
+    *room = listed;
+    if (listed > had) return INSUFFICIENT_SIZE;
+    if (listed) memcpy(out, users, listed * sizeof *users);
+    return SUCCESS;
+}
+#endif

@@ -7,6 +7,7 @@ import time
 import pytest
 import uvloop
 
+from stoker.gateway.access import Access
 from stoker.gateway.connection import KEEP_ALIVE_SECONDS, STALL_SECONDS, Connection, Shared
 from stoker.gateway.paths import Routes
 from stoker.gateway.route import Route
@@ -19,8 +20,8 @@ def after(seconds, sent, answer=None):
     """What the caller has been sent, whether it is still connected, and what it ties up."""
 
     async def scenario():
-        route = Route("m", hold_timeout=999, on_demand=lambda: None)
-        shared = Shared(Routes([route]))
+        route, shared = Route("m", on_demand=lambda: None), Shared(Routes(Access()))
+        shared.routes.add(route)
         ours, theirs = socket.socketpair()
         transport, connection = await asyncio.get_running_loop().create_connection(
             lambda: Connection(shared), sock=ours

@@ -1,28 +1,66 @@
-"""The routes under /api/v1/."""
+"""The application under /api/v1/, and how refusals are answered."""
 
-import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
-from stoker.control.status import Status
+from stoker.api import access, machine, workloads
+from stoker.api.context import Context
+from stoker.api.guard import PREFIX, Guard, error
+from stoker.control.errors import Conflict, Forbidden, MissingTrees, NotFound
+from stoker.spec.errors import Mistakes, SpecError
+from stoker.store.schema import StoreError
+from stoker.views import Error
+
+_ANSWERS: dict[type[Exception], tuple[int, str]] = {
+    SpecError: (400, "bad_request"),
+    ClientDisconnect: (400, "bad_request"),
+    Forbidden: (403, "forbidden"),
+    NotFound: (404, "not_found"),
+    Conflict: (409, "conflict"),
+    StoreError: (507, "store_failed"),
+}
 
 
-def create_app(token: str, statuses: Callable[[], list[Status]]) -> FastAPI:
-    app = FastAPI(title="Stoker", openapi_url=None)
-
-    # Middleware, so that a route added later can't be left open by mistake.
-    @app.middleware("http")
-    async def require_token(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and secrets.compare_digest(given.encode(), token.encode()):
-            return await proceed(request)
-        body = {"error": "Send the server's token as `Authorization: Bearer TOKEN`.", "code": "unauthorized"}
-        return JSONResponse(body, 401, {"WWW-Authenticate": "Bearer"})
-
-    @app.get("/api/v1/workloads")
-    async def list_workloads() -> list[Status]:
-        return statuses()
-
+def create_app(context: Context) -> FastAPI:
+    app = FastAPI(
+        title="Stoker",
+        version=version("stoker"),
+        openapi_url=f"{PREFIX}/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the OpenAPI document; Guard does the checking
+        responses={"4XX": {"model": Error}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.context = context
+    app.add_middleware(Guard, tokens=context.control.tokens)
+    for router in (workloads.router, machine.router, access.router):
+        app.include_router(router, prefix=PREFIX)
+    for kind in (*_ANSWERS, MissingTrees, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _answer_with(lambda text: context.control.secrets.mask.apply(text)))
     return app
+
+
+def _answer_with(mask: Callable[[str], str]) -> Callable[[Request, Exception], Response]:
+    def answer(_: Request, failure: Exception) -> Response:
+        if isinstance(failure, Mistakes):
+            mistakes = [{"path": mistake.path, "message": mask(mistake.message)} for mistake in failure.mistakes]
+            return error(400, "mistakes", mask(str(failure)), mistakes=mistakes)
+        if isinstance(failure, MissingTrees):
+            return error(409, "missing_snapshots", failure, snapshots=failure.keys)
+        if isinstance(failure, RequestValidationError):  # its own text quotes the input, which may be a secret
+            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in failure.errors()[:20])
+            return error(400, "bad_request", "; ".join(faults))
+        if isinstance(failure, HTTPException):
+            code = {404: "no_such_route", 405: "wrong_method"}.get(failure.status_code, "bad_request")
+            return error(failure.status_code, code, f"{failure.detail}. See {PREFIX}/openapi.json.")
+        status, code = next(found for kind, found in _ANSWERS.items() if isinstance(failure, kind))
+        return error(status, code, mask(str(failure)))
+
+    return answer

@@ -1,31 +1,86 @@
-"""`stoker ls`."""
+"""`stoker ls` and `stoker show`."""
 
 import json
-from typing import Annotated, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stoker.cli.text import printable
+from stoker.cli.connect import Name, connected
+from stoker.cli.text import AsJson, local_time, print_json, print_table, say
+from stoker.spec.units import format_duration, format_size
+
+if TYPE_CHECKING:
+    from stoker.views import Workload
 
 
-def ls(as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with more detail.")] = False) -> None:
+def ls(
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Only this project's.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """List the workloads and their state."""
-    from stoker.cli import client
-
-    workloads = client.get("/workloads")
+    with connected() as client:
+        workloads = client.workloads(project)
     if as_json:
-        print(json.dumps(workloads, indent=2))
+        print_json(workloads)
         return
-    rows = [["NAME", "KIND", "STATE", "DEVICE", "URL"], *map(_row, workloads)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+    rows = [[workload.name, workload.kind, workload.state, _device(workload), workload.url] for workload in workloads]
+    print_table(["NAME", "KIND", "STATE", "DEVICE", "URL"], rows)
+    remarks: dict[str, list[str]] = {}
     for workload in workloads:
-        if workload["detail"]:
-            print(printable(f"{workload['name']}: {workload['detail']}"))
+        for remark in filter(None, dict.fromkeys([workload.detail, _rollout(workload)])):
+            remarks.setdefault(remark, []).append(workload.name)
+    for remark, names in remarks.items():
+        say(f"{', '.join(names[:3])}{f' and {len(names) - 3} more' * (len(names) > 3)}: {remark}")
 
 
-def _row(workload: dict[str, Any]) -> list[str]:
-    cards = ",".join(card[:12] for card in workload["gpus"])  # a UUID's start is enough to find it in nvidia-smi -L
-    device = "cpu" if workload["device"] == "cpu" else cards or "-"
-    return [workload["name"], workload["kind"], workload["state"], device, workload["url"]]
+def show(name: Name, as_json: AsJson = False) -> None:
+    """Show one workload: its state, settings, revisions and last events."""
+    with connected() as client:
+        workload, revisions, events = client.workload(name), client.revisions(name), client.events(name, limit=10)
+    current = next((each for each in revisions if each.number == workload.revision), revisions[-1])
+    if as_json:
+        print_json({**asdict(workload), "spec": current.spec, "revisions": revisions})
+        return
+    wake = workload.last_wake
+    facts = {
+        "State": workload.state + (f" ({workload.detail})" if workload.detail else ""),
+        "Address": workload.url,
+        "Project": f"{workload.project}, owned by {workload.owner}",
+        "Replicas": f"{workload.replicas} on {_device(workload)}" if workload.replicas else None,
+        "GPU memory": workload.gpu_memory_bytes and f"{format_size(workload.gpu_memory_bytes)} for each replica",
+        "Hours": workload.schedule,
+        "Opens": workload.opens_at and local_time(workload.opens_at),
+        "Expires": workload.expires_at and local_time(workload.expires_at),
+        "Last start": wake and f"{format_duration(wake.seconds)}, from {wake.source}",
+        "Rollout": _rollout(workload),
+    }
+    for label, value in facts.items():
+        if value:
+            say(f"{label:12}{value}")
+    say(f"\nRevision {current.number}")
+    for key, setting in current.spec.items():
+        text = setting if isinstance(setting, str) else json.dumps(setting, ensure_ascii=False)
+        say(f"  {key}: {text}" + (f" ({current.versions[key]})" if key in current.versions else ""))
+    say("")
+    rows = [[each.number, each.status, local_time(each.created_at), each.author, each.note[:100]] for each in revisions]
+    print_table(["REVISION", "STATUS", "CREATED", "BY", "NOTE"], rows)
+    say("")
+    for event in events:
+        say(f"{local_time(event.time)}  {event.message}")
+
+
+def _device(workload: "Workload") -> str:
+    if not workload.gpus:
+        return "cpu" if workload.device == "cpu" else "-"
+    if workload.gpus[0].startswith("SIM-"):
+        return f"{','.join(workload.gpus)}(simulated)"
+    return "cpu" if workload.device == "cpu" else ",".join(card[:12] for card in workload.gpus)  # as in nvidia-smi -L
+
+
+def _rollout(workload: "Workload") -> str | None:
+    if (rollout := workload.rollout) is None or (rollout.detail == workload.detail and workload.revision is None):
+        return None
+    if rollout.state == "canary":
+        return f"revision {rollout.revision} takes {rollout.canary_percent}% of requests"
+    return f"revision {rollout.revision} {'' if rollout.state == 'failed' else 'is '}{rollout.state}: {rollout.detail}"

@@ -4,12 +4,27 @@ from typing import Annotated
 
 import typer
 
-from stoker.cli.ls import ls
+from stoker.cli import access, act, backup, look
+from stoker.cli.apply import apply
+from stoker.cli.call import call
+from stoker.cli.init import init
+from stoker.cli.ls import ls, show
+from stoker.cli.schedule import schedule
+from stoker.cli.schema import schema
 from stoker.cli.serve import serve
+from stoker.cli.server import server
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(serve)
-app.command()(ls)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    *(serve, init, apply, call),
+    *(ls, show, look.logs, look.events, look.gpus, look.disk, schedule, schema),
+    *(act.start, act.stop, act.restart, act.promote, act.rollback, act.rm),
+    *(access.login, access.logout, backup.backup, backup.restore),
+):
+    app.command()(command)
+app.add_typer(server, name="server")
+app.add_typer(access.secret, name="secret")
+app.add_typer(access.token, name="token")
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,19 +1,15 @@
 """`stoker serve`."""
 
 import os
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
 from stoker.cli.text import fail
-from stoker.spec.endpoint import Dtype, EndpointSpec, KernelChoice, Task, Wake, parse_gpu, parse_name
-from stoker.spec.errors import SpecError
-from stoker.spec.model import FORMS, default_name, parse_model
-from stoker.spec.units import parse_duration
-
-_T = TypeVar("_T")
+from stoker.spec.choices import Dtype, KernelChoice, Task, Wake
+from stoker.spec.errors import Mistakes, SpecError
+from stoker.spec.model import FORMS, default_name
+from stoker.spec.names import parse_name
 
 
 def serve(
@@ -55,52 +51,46 @@ def serve(
     start_timeout: Annotated[str, typer.Option(metavar="TIME", help="How long the model may take to load.")] = "10m",
 ) -> None:
     """Serve one model at a fixed address, in the foreground."""
-    reference = _parsed(parse_model, model, "MODEL")
+    from stoker.cli.terminal import ServeTerminal, as_options
+    from stoker.spec.project import parse_endpoint
+
+    keys = {
+        "model": model, "gpu": gpu, "files": files, "env": dict(map(_variable, env or [])), "threads": threads,
+        "wake": wake, "task": task, "dtype": dtype, "kernel": kernel, "trust_remote_code": trust_remote_code,
+        "sleep_after": sleep_after, "hold_timeout": hold_timeout,
+        "predict_timeout": predict_timeout, "start_timeout": start_timeout,
+    }
+    document = {key: str(value) if isinstance(value, str) else value for key, value in keys.items()}
     try:
-        spec = EndpointSpec(
-            name=default_name(reference) if name is None else _parsed(parse_name, name, "--name"),
-            model=reference,
-            folder=Path.cwd(),
-            gpu=_parsed(parse_gpu, gpu, "--gpu"),
-            files=files,
-            env=dict(_parsed(_variable, entry, "--env") for entry in env or []),
-            threads=threads,
-            wake=wake,
-            sleep_after=_parsed(parse_duration, sleep_after, "--sleep-after"),
-            hold_timeout=_parsed(parse_duration, hold_timeout, "--hold-timeout"),
-            predict_timeout=_parsed(parse_duration, predict_timeout, "--predict-timeout"),
-            start_timeout=_parsed(parse_duration, start_timeout, "--start-timeout"),
-            task=task,
-            dtype=dtype,
-            kernel=kernel,
-            trust_remote_code=trust_remote_code,
-        )
+        spec = parse_endpoint(document)
+        name = default_name(spec.model) if name is None else parse_name(name)
+    except Mistakes as error:
+        mistake = error.mistakes[0]
+        key = str(mistake.path[0]) if mistake.path else "model"
+        hint = "MODEL" if key == "model" else f"--{key.replace('_', '-')}"
+        raise typer.BadParameter(as_options(mistake.message), param_hint=hint) from None
     except SpecError as error:
-        raise typer.BadParameter(str(error)) from None
+        raise typer.BadParameter(str(error), param_hint="--name") from None
 
-    from stoker import server
-    from stoker.cli.terminal import Terminal
     from stoker.home import HomeInUse
+    from stoker.server import single
 
-    terminal = Terminal(spec)
+    terminal = ServeTerminal(name, spec.sleep_after or 0)
     try:
-        served = server.serve(spec, port, terminal, terminal.ready)
-    except (HomeInUse, server.CannotListen) as error:
-        fail(error)
+        single.serve(name, document, port, terminal, terminal.ready)
+    except single.AlreadyShown:
+        raise typer.Exit(1) from None
+    except Mistakes as error:
+        fail(as_options(" ".join(mistake.message for mistake in error.mistakes)))
+    except (HomeInUse, SpecError) as error:
+        fail(as_options(str(error)))
     except OSError as error:
         fail(f"{error}. Stoker keeps its state in STOKER_HOME, which must be a folder that you can write to.")
-    raise typer.Exit(0 if served else 1)
-
-
-def _parsed(parse: Callable[[str], _T], text: str, option: str) -> _T:
-    try:
-        return parse(text)
-    except SpecError as error:
-        raise typer.BadParameter(str(error), param_hint=option) from None
 
 
 def _variable(entry: str) -> tuple[str, str]:
     name, equals, value = entry.partition("=")
     if not equals and name not in os.environ:
-        raise SpecError(f"{name} is not set here, so there is nothing to pass on. Write {name}=VALUE.")
+        message = f"{name} is not set here, so there is nothing to pass on. Write {name}=VALUE."
+        raise typer.BadParameter(message, param_hint="--env")
     return name, value if equals else os.environ[name]

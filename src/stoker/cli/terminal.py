@@ -1,75 +1,88 @@
-"""What `stoker serve` shows. The address goes to standard output, and all else to standard error."""
+"""What a server in the foreground shows. Addresses go to standard output, and all else to standard error."""
 
 import math
+import re
 import shlex
 import sys
 import time
-from contextlib import suppress
-from typing import TextIO
 
-from stoker.cli.text import printable
+from stoker.cli.progress import Progress
+from stoker.cli.text import note, printable, write
 from stoker.pools.interface import ReplicaFacts
-from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.units import format_duration, format_size
+from stoker.spec.units import format_duration
+from stoker.views import Workload
 
-_WORTH_A_BAR = 1 << 20
-_BAR_WIDTH = 24
 _LONGEST_SAMPLE = 600
+_OPTIONS = "gpu|files|env|task|dtype|trust_remote_code|(?:hold|predict|start)_timeout|sleep_after|threads"
 
 
-class Terminal:
-    def __init__(self, spec: EndpointSpec) -> None:
-        self._spec = spec
-        self._redraws = sys.stderr.isatty()
-        self._bar_is_open = False
-        self._last_progress = ("", -1)
-        self._last_progress_at = 0.0
+class ServerTerminal:
+    """Only events: models' output is in `stoker logs`, and progress goes to whoever applied."""
 
-    def event(self, text: str) -> None:
-        self._line(f"{time.strftime('%H:%M:%S')} {self._spec.name}: {text}")
+    def __init__(self, is_quiet: bool) -> None:
+        self._is_quiet = is_quiet
 
-    def output(self, line: str) -> None:
-        self._line(f"{self._spec.name} | {line}")
+    def event(self, name: str | None, text: str) -> None:
+        if not self._is_quiet:
+            note(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {f'{name}: ' if name else ''}{text}")
+
+    def output(self, name: str, line: str) -> None:
+        pass
 
     def progress(self, what: str, done: int, total: int) -> None:
-        now, pause = time.monotonic(), 0.1 if self._redraws else 2
-        is_due = done == total or what != self._last_progress[0] or now - self._last_progress_at > pause
-        if total < _WORTH_A_BAR or (what, done) == self._last_progress or not is_due:
-            return
-        self._last_progress, self._last_progress_at = (what, done), now
-        figures = f"{100 * done // total:3}% of {format_size(total)}"
-        if not self._redraws:
-            self._line(f"{what}: {figures}")
-            return
-        if not self._bar_is_open:
-            self._line(what)
-        filled = _BAR_WIDTH * done // total
-        _write(sys.stderr, f"\r  [{'#' * filled:{_BAR_WIDTH}}] {figures}\x1b[K" + "\n" * (done == total))
-        self._bar_is_open = done != total
+        pass
 
-    def ready(self, url: str, facts: ReplicaFacts) -> None:
-        where = "the CPU" if facts.device == "cpu" else ", ".join(facts.cards)
+
+class ServeTerminal:
+    def __init__(self, name: str, sleep_after: float) -> None:
+        self._name = name
+        self._sleep_after = sleep_after
+        self._progress = Progress()
+        self._last_raised = ""
+
+    def event(self, name: str | None, text: str) -> None:
+        text = re.sub(r"^revision 1 applied by .*", "loading", text).removeprefix("revision 1 ")
+        if (kind := re.match(r"failed: (\w+)", text)) and kind[1] == self._last_raised:
+            text = "failed to load"  # its traceback has just ended with the same words
+        if text != "is serving":
+            self._line(f"{time.strftime('%H:%M:%S')} {self._name}: {as_options(text)}")
+
+    def output(self, name: str, line: str) -> None:
+        if raised := re.match(r"(?:\w+\.)*(\w+)(?::|$)", line):
+            self._last_raised = raised[1]
+        self._line(f"{name} | {line}")
+
+    def progress(self, what: str, done: int, total: int) -> None:
+        self._progress.bytes(what, done, total)
+
+    def ready(self, workload: Workload, facts: ReplicaFacts) -> None:
+        where = "the CPU" if facts.device == "cpu" else ", ".join(workload.gpus)
         notes = [facts.note, "with oneDNN's kernel, which proved faster here" if facts.kernel == "onednn" else None]
-        self.event(f"running on {where}" + "".join(f" ({note})" for note in notes if note))
+        self.event(None, f"running on {where}" + "".join(f" ({each})" for each in notes if each))
 
         known = facts.sample is not None and len(facts.sample) <= _LONGEST_SAMPLE
         body = '{"instances": [%s]}' % (facts.sample if known else '"hello"')
-        idle = self._spec.sleep_after
+        idle, url = self._sleep_after, workload.url
         sleep = f"It sleeps after {format_duration(idle)} idle and wakes on a request. " if math.isfinite(idle) else ""
-        _write(
+        write(
             sys.stdout,
-            f"\n{self._spec.name} is at {url}\n"
+            f"\n{self._name} is at {url}\n"
             f"Try it{'' if known else ', with an instance that your model takes'}:\n\n"
             f"  curl {url}/predict -H 'Content-Type: application/json' -d {shlex.quote(printable(body))}\n\n"
             f"{sleep}Ctrl-C stops it.\n",
         )
 
     def _line(self, text: str) -> None:
-        _write(sys.stderr, "\n" * self._bar_is_open + printable(text) + "\n")
-        self._bar_is_open = False
+        self._progress.clear()
+        note(text)
 
 
-def _write(stream: TextIO, text: str) -> None:
-    with suppress(OSError):  # a closed terminal or a full disk is no reason to stop answering
-        stream.write(text)
-        stream.flush()
+def as_options(text: str) -> str:
+    """Messages name settings as stoker.yaml has them. `stoker serve` has options in their place."""
+
+    def option(match: re.Match[str]) -> str:
+        verb = {"set ": "pass ", "Set ": "Pass "}.get(match[1], "")
+        return f"{verb}--{match[2].replace('_', '-')}{'' if match[3] in (None, 'true') else f' {match[3]}'}"
+
+    text = re.sub(r"`stoker secret set (\w+)`", r"`export \1=...`", text)
+    return re.sub(rf"([Ss]et )?`({_OPTIONS})(?:: ([^`]+))?`", option, text)

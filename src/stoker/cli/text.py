@@ -1,13 +1,19 @@
 """Text on its way to the terminal."""
 
+import json
 import re
 import sys
-from typing import NoReturn
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Annotated, NoReturn, TextIO
 
 import typer
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with more detail.")]
 
 
 def printable(text: str) -> str:
@@ -15,6 +21,40 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", _COLOUR.sub("", text))
 
 
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    """On standard error, so that it never ends up in a pipe."""
+    write(sys.stderr, printable(text) + "\n")
+
+
+def write(stream: TextIO, text: str) -> None:
+    with suppress(OSError):  # a closed terminal or a full disk is no reason for a server to stop answering
+        stream.write(text)
+        stream.flush()
+
+
 def fail(message: object) -> NoReturn:
-    print(f"Error: {printable(str(message))}", file=sys.stderr)
+    note(f"Error: {message}")
     raise typer.Exit(1)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=asdict))
+
+
+def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [
+        [" ".join(printable("-" if cell in (None, "") else str(cell)).split()) for cell in row]
+        for row in (heading, *rows)
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def local_time(iso_time: str) -> str:
+    from datetime import datetime
+
+    return f"{datetime.fromisoformat(iso_time).astimezone():%Y-%m-%d %H:%M:%S}"

@@ -1,185 +1,176 @@
-"""Carries out the lifecycle's decisions for one endpoint."""
+"""Keeps one endpoint to its hours, its load and its newest revision. It acts on events and deadlines."""
 
 import asyncio
 import math
-from contextlib import suppress
+import time
+from collections.abc import Callable
 from time import monotonic
 
-from stoker.control.status import Status, WakeTime
-from stoker.core.lifecycle import Action, Snapshot, State, Wait, backoff, decide, is_crash_loop
-from stoker.gateway.route import Route
-from stoker.pools.interface import Observer, Pool, Replica, ReplicaFacts, Revision, StartFailed
+from stoker.control import refusals
+from stoker.control.fleet import Fleet
+from stoker.control.rollout import Rollout
+from stoker.control.services import Services
+from stoker.control.steering import Part, rank, steer
+from stoker.core.duty import Duty, Mode, duty_at, lead_time
+from stoker.core.guarantees import Home
+from stoker.core.lifecycle import Stage
+from stoker.core.scaling import SAMPLE_SECONDS, Load, default_target, observe
+from stoker.gateway.link import Link
+from stoker.gateway.route import Refusal, Route
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.units import format_duration
+from stoker.store.records import WorkloadRecord
+from stoker.views import State
 
-_CANNOT_START = "can't start. Its owner can see why in the server's terminal and with `stoker ls`."
+_CLOCK_CHECK_SECONDS = 60  # timers don't follow the wall clock when it is set, or when the machine was suspended
+_MODE_WORDS = {Mode.IN_HOURS: "open", Mode.OFF_HOURS: "on demand", Mode.CLOSED: "closed", Mode.STOPPED: "stopped"}
 
 
 class Endpoint:
-    def __init__(self, spec: EndpointSpec, pool: Pool, url: str, observer: Observer) -> None:
-        self._spec = spec
-        self._pool = pool
-        self._url = url
-        self._observer = observer
-        self._news = asyncio.Event()
-        self.route = Route(spec.name, spec.hold_timeout, on_demand=self._news.set)
-        self._state = State.STARTING
-        self._revision: Revision | None = None
-        self._replica: Replica | None = None
-        self._lost: Replica | None = None
-        self._facts: ReplicaFacts | None = None
-        self._last_wake: WakeTime | None = None
-        self._ready_at = self._retry_at = 0.0
-        self._failed_starts = self._unprovoked_exits = 0
-        self._failure: str | None = None
-        self._shown_traceback = ""
+    duty: Duty
 
-    async def launch(self) -> ReplicaFacts:
-        """Fetch the model and start it for the first time. Raises StartFailed."""
-        try:
-            self.route.waiting_for = "the model's files to be fetched"
-            self._revision = await self._pool.prepare(self._spec, self._observer)
-            self.route.waiting_for = "the model to load"
-            self._observer.event("loading")
-            return await self._start()
-        except StartFailed as failure:
-            self._fail(failure, retry_in=backoff(1))
-            raise
+    def __init__(self, record: WorkloadRecord, services: Services, on_expired: Callable[["Endpoint"], None]) -> None:
+        self.record = record
+        self.name = record.name
+        self.route = Route(record.name, self.poke)
+        self.rollout = Rollout(lambda version: Fleet(version, self.route, services, self.poke))
+        self.homes: tuple[Home, ...] = ()
+        self.state: State = "starting"
+        self.ended = asyncio.Event()
+        self._journal = services.journal
+        self._on_expired = on_expired
+        self._load = Load()
+        self._duty_basis: tuple[object, ...] = ()
+        self._duty_since = math.inf
+        self._ending: Refusal | None = None
+        self._next_look: asyncio.Handle | None = None
+        self._is_poked = False
+        self._loop = asyncio.get_running_loop()
 
-    async def run(self) -> None:
-        """Keep to the lifecycle until cancelled."""
-        while True:
-            self._news.clear()
-            match decide(self._snapshot(), self._spec, monotonic()):
-                case Wait(until):
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(until - monotonic() if math.isfinite(until) else None):
-                            await self._news.wait()
-                case Action.START:
-                    await self._wake()
-                case Action.SLEEP:
-                    await self._sleep()
-                case Action.REPLACE_HUNG:
-                    await self._replace_hung()
-                case Action.REPLACE_LOST:
-                    await self._replace_lost()
+    @property
+    def spec(self) -> EndpointSpec:
+        return self.rollout.newest.version.spec
 
-    def stop_holding(self) -> None:
-        """The server is stopping: no request waits for a replica any longer."""
-        if self._state is not State.FAILED:
-            self.route.refuse("stopping", "The server is stopping.", monotonic())
+    def poke(self) -> None:
+        if not self._is_poked:
+            self._is_poked = True
+            self._loop.call_soon(self.reconcile)
 
-    def close(self) -> None:
-        self.route.detach(503, "stopping", "The server stopped before the model answered.")
+    def end(self, refusal: Refusal) -> None:
+        """Take no more requests, and let the replicas answer those that they have. `ended` says when they are gone."""
+        self._ending = refusal
+        self.rollout.end()
+        self.reconcile()
 
-    def status(self) -> Status:
-        facts = self._facts
-        starting = f"waiting for {self.route.waiting_for}" if self._state is State.STARTING else None
-        return Status(
-            name=self._spec.name,
-            kind="endpoint",
-            state=self._state,
-            url=self._url,
-            gpus=list(facts.cards) if facts and self._replica else [],
-            device=facts.device if facts else None,
-            detail=self._failure or starting or (facts.note if facts else None),
-            kernel=facts.kernel if facts else None,
-            starts=self.route.starts,
-            last_wake=self._last_wake,
-            pids=self._revision.pids() if self._revision else dict.fromkeys(["base", "template", "replica"]),
-        )
+    def abort(self) -> None:
+        for fleet in self.rollout.fleets():
+            for slot in fleet.slots:
+                slot.abort()
 
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(
-            state=self._state,
-            last_used=self.route.last_used,
-            open_requests=self.route.open_requests,
-            held_requests=self.route.held_requests,
-            last_progress=self.route.last_progress,
-            replica_lost=self._replica is not None and self._lost is self._replica,
-            retry_at=self._retry_at,
-        )
+    def reconcile(self) -> None:
+        self._is_poked = False
+        if self._next_look:
+            self._next_look.cancel()
+        now, wall = monotonic(), time.time()
+        self.rollout.advance()
+        self._update_duty(wall)
+        if not self._ending and self.record.expires_at and wall >= self.record.expires_at:
+            self._on_expired(self)
+        self._publish_links()  # first, so that requests which a replica can take now don't count as held
+        if refusal := self._ending or self._refusal_for_held(now):
+            self.route.refuse_held(refusal)
+        wait = min(self._scale(now), self._steer(now)) - now
+        self._publish(now)
+        boundary = min(self.duty.until, self.record.expires_at or math.inf)
+        if math.isfinite(boundary) and not self._ending:
+            wait = min(wait, boundary - wall if boundary > wall else math.inf, _CLOCK_CHECK_SECONDS)
+        if self._ending and not self.rollout.retired:
+            self.ended.set()
+        elif math.isfinite(wait):
+            self._next_look = self._loop.call_later(max(wait, 0.001), self.reconcile)
 
-    def _enter(self, state: State) -> None:
-        self._state = self.route.state = state
-        if state is not State.FAILED:
-            self.route.hold()
+    def _update_duty(self, wall: float) -> None:
+        newest, had_duty = self.rollout.newest.version, bool(self._duty_basis)
+        lead = lead_time(newest.record.learnt.cold_start_seconds or 0)
+        basis = (newest.number, self.record.override, lead)
+        if basis == self._duty_basis and self._duty_since <= wall < self.duty.until:
+            return
+        before = self.duty.mode if had_duty else None
+        self.duty = duty_at(newest.spec, self.record.override, lead, wall)
+        self._duty_basis, self._duty_since = basis, wall
+        if before in (None, self.duty.mode) or self._ending:
+            return
+        self._journal.event(self.name, _MODE_WORDS[self.duty.mode])
+        main = self.rollout.main
+        if self.duty.mode is Mode.IN_HOURS and newest.spec.schedule:
+            main.woke_at, main.is_summoned = monotonic(), not main.ready()
+        elif self.duty.mode is Mode.OFF_HOURS and not self.route.open_requests:
+            for slot in main.ready():
+                slot.retire()
 
-    async def _start(self) -> ReplicaFacts:
-        assert self._revision is not None
-        self._enter(State.STARTING)
-        began, limit = monotonic(), self._spec.start_timeout
-        try:
-            async with asyncio.timeout(limit if math.isfinite(limit) else None):
-                replica = await self._revision.start()
-        except TimeoutError:
-            message = (
-                f"The model was not ready after {format_duration(limit)}. If it needs longer, raise --start-timeout."
-            )
-            raise StartFailed(message) from None
+    def _scale(self, now: float) -> float:
+        replicas, main = self.spec.replicas, self.rollout.main
+        if replicas.max == max(replicas.min, 1) or not main.ready():
+            self._load = Load()
+            return math.inf
+        target = replicas.target or default_target(main.facts.batch if main.facts else None)
+        self._load = observe(self._load, self.route.open_requests, target, replicas.max, self.duty.sleep_after, now)
+        is_calm = self._load.is_at_rest and self.route.open_requests <= target
+        self.route.alert_above(target if is_calm else None)
+        return math.inf if is_calm else self._load.sampled_at + SAMPLE_SECONDS
 
-        def on_lost() -> None:
-            if replica is self._replica:
-                self._lost = replica
-                self._news.set()
+    def _steer(self, now: float) -> float:
+        rollout, duty, route, until = self.rollout, self.duty, self.route, math.inf
+        for fleet in set(rollout.fleets()):
+            fleet.policy, part = self.spec, None if fleet in rollout.retired else self._part_of(fleet)
+            until = min(until, steer(fleet, part, duty, route, now))
+            is_kept = fleet is rollout.main or fleet.predecessor is not None
+            rank(fleet, duty.floor if is_kept else 0, self.homes if duty.is_guaranteed else ())
+            if part is None and not fleet.slots:
+                self.poke()
+        return until
 
-        self._replica, self._facts = replica, replica.facts
-        await self.route.attach(replica.requests, replica.facts.batch, on_lost)
-        self._ready_at = monotonic()
-        self._last_wake = WakeTime(replica.facts.origin, self._ready_at - began, replica.facts.phases)
-        self._failed_starts, self._failure, self._shown_traceback = 0, None, ""
-        self._enter(State.RUNNING)
-        return replica.facts
+    def _part_of(self, fleet: Fleet) -> Part:
+        if fleet is not self.rollout.main:
+            for_load = math.ceil(self._load.replicas * self.rollout.canary_percent / 100)
+            return Part(0, max(1, for_load), len(self.route.canary.held))
+        floor = self.duty.floor if fleet.is_proven else min(self.duty.floor, 1)
+        return Part(floor, self._load.replicas, len(self.route.main.held))
 
-    async def _wake(self) -> None:
-        began = monotonic()
-        try:
-            await self._start()
-        except StartFailed as failure:
-            self._failed_starts += 1
-            self._fail(failure, retry_in=backoff(self._failed_starts))
-        else:
-            self._observer.event(f"awake in {format_duration(monotonic() - began)}")
+    def _publish_links(self) -> None:
+        rollout = self.rollout
+        canary = _links(rollout.newest) if rollout.canary_percent else []
+        self.route.publish(_links(rollout.main), canary, rollout.canary_percent)
 
-    def _fail(self, failure: StartFailed, retry_in: float) -> None:
-        if failure.traceback != self._shown_traceback:
-            for line in failure.traceback.splitlines():
-                self._observer.output(line)
-        if str(failure) != self._failure:
-            # A traceback ends with the message already.
-            self._observer.event("failed to load" if failure.traceback else f"failed: {failure}")
-        self._failure, self._shown_traceback = str(failure), failure.traceback
-        self._retry_at = monotonic() + retry_in
-        self._enter(State.FAILED)
-        self.route.refuse("start_failed", f"{self._spec.name} {_CANNOT_START}", self._retry_at)
+    def _publish(self, now: float) -> None:
+        self.route.state = self.state = self._state()
+        self.route.hold_timeout = self.spec.hold_timeout
+        self.route.set_public(self.spec.public)
+        self.route.waiting_for = refusals.waiting_for(self.rollout.main, is_for_callers=True)
+        self.route.refuse(self._ending or refusals.when_shut(self.name, self.duty) or self._when_failed(now))
 
-    async def _stop_replica(self) -> str:
-        how = await self._replica.stop() if self._replica else ""
-        self._replica = None
-        return how
+    def _state(self) -> State:
+        if not self.duty.is_open:
+            return "stopped" if self.duty.mode is Mode.STOPPED else "closed"
+        main = self.rollout.main
+        stages = {slot.stage for slot in main.slots}
+        if Stage.READY in stages:
+            return "running"
+        if stages & {Stage.WAITING, Stage.LOADING} or (main.is_summoned and not main.failure):
+            return "starting"
+        if main.failure:
+            return "failed"
+        return "running" if stages else "sleeping"  # it is asleep only once it has let go of everything
 
-    async def _sleep(self) -> None:
-        # Nothing is awaited between the snapshot that found no work and this, so no request can slip in.
-        self.close()
-        await self._stop_replica()
-        self._enter(State.SLEEPING)
-        self._observer.event(f"asleep after {format_duration(self._spec.sleep_after)} idle")
+    def _when_failed(self, now: float) -> Refusal | None:
+        main = self.rollout.main
+        is_down = main.failure and now < main.retry_at and not any(slot.stage.is_live for slot in main.slots)
+        return refusals.when_failed(self.name, main.retry_at) if is_down else None
 
-    async def _replace_hung(self) -> None:
-        silence = f"gave no answer for {format_duration(self._spec.predict_timeout)}"
-        self.route.detach(504, "model_hung", f"The model {silence}, and is being replaced.")
-        self._observer.event(f"the model {silence}; replacing it (--predict-timeout sets the limit)")
-        await self._stop_replica()
-        self._enter(State.STARTING)
+    def _refusal_for_held(self, now: float) -> Refusal | None:
+        """Requests that came in time are answered, unless a person's stop would have to wait for a start."""
+        is_cut_short = self.duty.mode is Mode.STOPPED and not self.rollout.main.ready()
+        return refusals.when_shut(self.name, self.duty) if is_cut_short else self._when_failed(now)
 
-    async def _replace_lost(self) -> None:
-        provoked = self.route.last_progress is not None or self.route.last_used > self._ready_at
-        how = await self._stop_replica()
-        self.route.detach(502, "model_crashed", f"The model's process {how} before it answered, and is being replaced.")
-        self._unprovoked_exits = 0 if provoked else self._unprovoked_exits + 1
-        if is_crash_loop(self._unprovoked_exits, monotonic() - self._ready_at):
-            failure = StartFailed(f"The model's process keeps ending soon after it starts. Last time it {how}.")
-            self._fail(failure, retry_in=backoff(self._unprovoked_exits))
-        else:
-            self._observer.event(f"the model's process {how}; replacing it")
-            self._enter(State.STARTING)
+
+def _links(fleet: Fleet) -> list[Link]:
+    return [slot.link for slot in fleet.ready() if slot.link]

@@ -1,27 +1,97 @@
-"""What the control API and `stoker ls --json` say about a workload."""
+"""What the control API says about workloads and cards."""
 
-from dataclasses import dataclass
+from stoker import views
+from stoker.control.endpoint import Endpoint
+from stoker.control.fleet import Fleet
+from stoker.control.refusals import iso_time, waiting_for
+from stoker.control.room import Room
+from stoker.core.duty import Mode
+from stoker.core.lifecycle import Stage
+from stoker.spec.errors import SpecError, without_credentials
+from stoker.store.records import RevisionRecord
 
-from stoker.core.lifecycle import State
+
+def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
+    record, duty, main = endpoint.record, endpoint.duty, endpoint.rollout.main
+    slots = [slot for fleet in endpoint.rollout.fleets() for slot in fleet.slots]
+    rollout, ready = _rollout(endpoint), main.ready()
+    shares = [slot.claim.need.memory for slot in ready if slot.claim]
+    return views.Workload(
+        name=record.name,
+        kind=record.kind,
+        state=endpoint.state,
+        url=f"{gateway_url}/endpoints/{record.name}",
+        gpus=list(dict.fromkeys(card for slot in slots for card in slot.cards)),
+        project=record.project,
+        owner=record.owner,
+        pool=endpoint.spec.pool,
+        detail=_detail(main) or (main.facts.note if main.facts else None),
+        revision=main.version.number if endpoint.rollout.serving else None,
+        rollout=rollout,
+        replicas=len(ready),
+        is_settled=all(slot.stage is Stage.READY or slot.is_blocked for slot in slots)
+        and not (rollout and rollout.state == "starting"),
+        is_blocked=len(ready) < duty.floor and any(slot.is_blocked for slot in slots),
+        device=main.facts.device if main.facts else None,
+        gpu_memory_bytes=shares[0] if shares else None,
+        schedule=str(endpoint.spec.schedule) if endpoint.spec.schedule else None,
+        opens_at=iso_time(duty.opens_at) if duty.opens_at else None,
+        expires_at=iso_time(record.expires_at) if record.expires_at else None,
+        kernel=main.facts.kernel if main.facts else None,
+        starts=endpoint.route.starts,
+        last_wake=main.last_wake,
+        pids={"base": None, "template": None, "replica": ready[0].pid if ready else None}
+        | (main.build.pids() if main.build else {}),
+    )
 
 
-@dataclass(frozen=True)
-class WakeTime:
-    source: str
-    seconds: float
-    phases: dict[str, float]
+def revision(record: RevisionRecord) -> views.Revision:
+    spec = {
+        key: without_credentials(value) if key in ("model", "files") and isinstance(value, str) else value
+        for key, value in record.document.items()
+    }
+    versions = {key: pin.version or pin.key[:12] for key, pin in vars(record.pins).items() if pin}
+    created_at = iso_time(record.created_at)
+    return views.Revision(record.number, record.status, created_at, record.author, record.note, spec, versions)
 
 
-@dataclass(frozen=True)
-class Status:
-    name: str
-    kind: str
-    state: State
-    url: str
-    gpus: list[str]
-    device: str | None
-    detail: str | None
-    kernel: str | None
-    starts: int
-    last_wake: WakeTime | None
-    pids: dict[str, int | None]
+def gpus(room: Room) -> list[views.Gpu]:
+    layout, found = room.layout, []
+    if layout.driver_problem and not layout.cards():
+        raise SpecError(layout.driver_problem)
+    holders = [claim.tenant.as_holder(claim) for claim in room.claims.values() if claim.cards]
+    for card in layout.cards():
+        reservations = [
+            views.Reservation(holder.name, holder.need.memory or card.memory_bytes or 0)
+            for holder in holders
+            if card.id in holder.cards
+        ]
+        reserved = sum(reservation.memory_bytes for reservation in reservations)
+        pools = [pool for pool in layout.pools if card in layout.cards_of(pool)]
+        foreign = room.foreign.get(card.id, 0)
+        found.append(
+            views.Gpu(card.id, card.name, card.memory_bytes, reserved, card.is_simulated, foreign, pools, reservations)
+        )
+    return found
+
+
+def _rollout(endpoint: Endpoint) -> views.Rollout | None:
+    candidate, failed = endpoint.rollout.candidate, endpoint.rollout.last_failed
+    if candidate is None:
+        return views.Rollout(failed.number, "failed", failed.record.note, None) if failed else None
+    number, percent, detail = candidate.version.number, candidate.version.record.canary_percent, _detail(candidate)
+    if candidate.is_proven:
+        return views.Rollout(number, "canary", detail, percent)
+    if any(slot.is_blocked for slot in candidate.slots):
+        return views.Rollout(number, "deferred", detail, percent)
+    if candidate.failure and not any(slot.stage.is_live for slot in candidate.slots):
+        return views.Rollout(number, "failed", detail, percent)
+    if endpoint.duty.mode is Mode.STOPPED and candidate.build:
+        return views.Rollout(number, "deferred", "it is stopped, so the revision is tried when it starts", percent)
+    return views.Rollout(number, "starting", detail, percent)
+
+
+def _detail(fleet: Fleet) -> str | None:
+    if any(slot.stage in (Stage.WAITING, Stage.LOADING) for slot in fleet.slots) or fleet.is_preparing:
+        return fleet.progress or f"waiting for {waiting_for(fleet)}"
+    return fleet.services.secrets.mask.apply(str(fleet.failure)) if fleet.failure else None

@@ -1,69 +1,77 @@
-"""When an endpoint's replica starts, sleeps and is replaced."""
+"""When a revision's replicas start, sleep and are replaced."""
 
 import math
 from dataclasses import dataclass
-from enum import Enum, StrEnum, auto
-
-from stoker.spec.endpoint import EndpointSpec
+from enum import Enum, auto
 
 _LONGEST_BACKOFF = 60
 
 
-class State(StrEnum):
-    STARTING = "starting"
-    RUNNING = "running"
-    SLEEPING = "sleeping"
-    FAILED = "failed"
+class Stage(Enum):
+    WAITING = auto()  # for its files, its environment or room on a card
+    LOADING = auto()
+    READY = auto()
+    DRAINING = auto()  # it takes no new request
+    LEAVING = auto()  # its process is ending, or its card has not yet shown the memory as free
+
+    @property
+    def is_live(self) -> bool:
+        return self in (Stage.WAITING, Stage.LOADING, Stage.READY)
+
+
+@dataclass(frozen=True)
+class Replica:
+    stage: Stage
+    last_progress: float | None = None  # its last sign of life, if it owes an answer
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    state: State
-    last_used: float  # when the last answer's last byte left, or the replica became ready
-    open_requests: int = 0  # held, with the replica, or being answered
+    replicas: tuple[Replica, ...]
+    last_used: float  # when the last answer's last byte left, or a replica became ready
+    sleep_after: float
+    predict_timeout: float
+    floor: int = 0
+    for_load: int = 1
+    open_requests: int = 0  # held, with a replica, or being answered
     held_requests: int = 0
-    last_progress: float | None = None  # the replica's last sign of life, if it owes an answer
-    replica_lost: bool = False
+    is_open: bool = True
+    is_summoned: bool = False  # it is to start without a request: to prove itself, by command, or after a crash
     retry_at: float = 0
 
 
-class Action(Enum):
-    START = auto()
-    SLEEP = auto()
-    REPLACE_HUNG = auto()
-    REPLACE_LOST = auto()
-
-
 @dataclass(frozen=True)
-class Wait:
-    """Nothing to do before this time, unless a request is held or the replica ends."""
+class Steps:
+    start: int = 0
+    retire: tuple[int, ...] = ()  # positions among the snapshot's replicas
+    hung: tuple[int, ...] = ()
+    until: float = math.inf  # nothing more to do before this, unless a request is held or a replica changes
 
-    until: float
 
-
-def decide(snapshot: Snapshot, spec: EndpointSpec, now: float) -> Action | Wait:
-    match snapshot.state:
-        case State.STARTING:
-            return Action.START
-        case State.SLEEPING:
-            return Action.START if snapshot.held_requests else Wait(math.inf)
-        case State.FAILED if now < snapshot.retry_at:
-            return Wait(snapshot.retry_at)
-        case State.FAILED:
-            # With nobody calling, trying again would only take the card. The next request tries instead.
-            return Action.START if now < snapshot.last_used + spec.sleep_after else Action.SLEEP
-    if snapshot.replica_lost:
-        return Action.REPLACE_LOST
-
+def decide(snapshot: Snapshot, now: float) -> Steps:
+    replicas = snapshot.replicas
     # Work that begins or ends later can only move these deadlines later, so requests need not report to control.
-    hang_at = (now if snapshot.last_progress is None else snapshot.last_progress) + spec.predict_timeout
-    busy = snapshot.open_requests or snapshot.last_progress is not None
-    sleep_at = (now if busy else snapshot.last_used) + spec.sleep_after
-    if now >= hang_at:
-        return Action.REPLACE_HUNG
-    if now >= sleep_at:
-        return Action.SLEEP
-    return Wait(min(hang_at, sleep_at))
+    hang_at = {
+        at: (now if replica.last_progress is None else replica.last_progress) + snapshot.predict_timeout
+        for at, replica in enumerate(replicas)
+        if replica.stage in (Stage.READY, Stage.DRAINING)
+    }
+    hung = tuple(at for at, deadline in hang_at.items() if now >= deadline)
+    live = [at for at, replica in enumerate(replicas) if replica.stage.is_live and at not in hung]
+    is_busy = snapshot.open_requests or any(
+        replica.last_progress is not None or replica.stage is Stage.LOADING for replica in replicas
+    )
+    sleep_at = (now if is_busy else snapshot.last_used) + snapshot.sleep_after
+    stays_awake = bool(live) and snapshot.is_open and now < sleep_at
+    is_called = bool(snapshot.held_requests or snapshot.is_summoned)
+    wanted = max(snapshot.floor, is_called, snapshot.for_load if stays_awake else 0)
+
+    deadlines = [deadline for deadline in hang_at.values() if deadline > now] + [sleep_at] * stays_awake
+    start = max(0, wanted - len(live))
+    if start and now < snapshot.retry_at:
+        start, deadlines = 0, [*deadlines, snapshot.retry_at]
+    most_useful_first = sorted(live, key=lambda at: -replicas[at].stage.value)
+    return Steps(start, tuple(most_useful_first[wanted:]), hung, min(deadlines, default=math.inf))
 
 
 def backoff(failures: int) -> float:

@@ -18,6 +18,6 @@ class Caller(Protocol):
     def answer(self, status: int, body: bytes, headers: bytes = JSON) -> None: ...
 
 
-def error(status: int, code: str, message: str, retry_after: float | None = None) -> Answer:
+def error(status: int, code: str, message: str, retry_after: float | None = None, **more: str) -> Answer:
     retry = b"" if retry_after is None else b"retry-after: %d\r\n" % max(1, math.ceil(retry_after))
-    return Answer(status, msgspec.json.encode({"error": message, "code": code}), JSON + retry)
+    return Answer(status, msgspec.json.encode({"error": message, "code": code, **more}), JSON + retry)

@@ -43,12 +43,15 @@ class Connection(asyncio.Protocol):
         self._current: Request | None = None
         self._route: Route | None = None  # the one that has the current request
         self._request_id = 0
+        self._admitted: tuple[object, ...] = ()  # what the last prediction asked for, and as whom
+        self._admitted_to: Route | None = None
         self._unsent = 0  # bytes of the current answer, when last looked at
         self._is_answered = self._advancing = self._reading_paused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.set_write_buffer_limits(0)  # so that resume_writing means that the last byte has left
+        # So that resume_writing means that the last byte has left. TLS pauses at its limit, not above it.
+        self._transport.set_write_buffer_limits(1 if transport.get_extra_info("sslcontext") else 0, 0)
         self._shared.connections.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -112,7 +115,8 @@ class Connection(asyncio.Protocol):
         if request.connection_header is CLOSE:
             # The caller closes. If we did, with some of its request unread, the reset would lose the answer.
             self._deadline = now + STALL_SECONDS
-            self._transport.write_eof()
+            if self._transport.can_write_eof():
+                self._transport.write_eof()
         self._release(request, now)
         if self._reading_paused or self._reader.target:
             self._advance()
@@ -144,12 +148,14 @@ class Connection(asyncio.Protocol):
 
     def _begin(self, request: Request) -> None:
         self._current, self._is_answered = request, False
-        route = self._shared.routes.by_target.get(request.target) if request.method == b"POST" else None
-        if route is None:
-            found = request.refusal or self._shared.routes.resolve(request.method, request.target)
+        routes, route = self._shared.routes, self._admitted_to
+        asked = (request.target, request.method, request.credentials, routes.version)
+        if route is None or asked != self._admitted:
+            found = request.refusal or routes.resolve(request)
             if not isinstance(found, Route):
                 self.answer(*found)
                 return
+            self._admitted, self._admitted_to = asked, found
             route = found
         try:
             body = check_body(request.body)

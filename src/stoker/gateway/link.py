@@ -1,6 +1,7 @@
 """The gateway's end of the socket to one replica."""
 
 import asyncio
+import socket
 from collections.abc import Callable, Sized
 from time import monotonic
 from typing import cast
@@ -20,20 +21,33 @@ class Link(asyncio.Protocol):
 
     _transport: asyncio.Transport
 
-    def __init__(
-        self, batch: int | None, held: Sized, on_room: Callable[[], None], on_lost: Callable[[], None]
-    ) -> None:
+    def __init__(self, batch: int | None, on_news: Callable[[], None]) -> None:
+        """`on_news` is called when it has drained, or is lost."""
+        self.is_lost = False
         self.owed: dict[int, Caller | None] = {}  # None where the caller has gone
         self.last_progress = 0.0
         self._batches = batch is not None and batch > 1
         # A batching replica needs a choice of lengths. Any other starts with one at a time. 0 once it is ending.
         self._window = max(_WIDEST_WINDOW, 2 * (batch or 0)) if self._batches else 1
-        self._held = held
-        self._on_room = on_room
-        self._on_lost = on_lost
+        self._held: Sized = ()
+        self._on_room: Callable[[], None] = lambda: None
+        self._on_news = on_news
         self._reader = wire.FrameReader()
         self._unsent: list[bytes] = []
         self._loop = asyncio.get_running_loop()
+
+    @property
+    def is_admitting(self) -> bool:
+        return self._window > 0
+
+    async def connect(self, replica: socket.socket) -> None:
+        await self._loop.create_unix_connection(lambda: self, sock=replica)
+
+    def feed_from(self, held: Sized, on_room: Callable[[], None]) -> None:
+        self._held, self._on_room = held, on_room
+
+    def stop_admitting(self) -> None:
+        self._window = 0
 
     def forward(self, request_id: int, body: bytes, caller: Caller) -> bool:
         """False if the replica has no room for it."""
@@ -86,10 +100,12 @@ class Link(asyncio.Protocol):
         for caller, status, body in answers:
             if caller:
                 caller.answer(status, body)
+        if not self._window and not self.owed:
+            self._on_news()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._window = 0
-        self._on_lost()
+        self._window, self.is_lost = 0, True
+        self._on_news()
 
     def _send_with_others(self, frame: bytes) -> None:
         """One write, and one wake of the replica, for each turn of the loop."""

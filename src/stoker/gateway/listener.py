@@ -2,21 +2,21 @@
 
 import asyncio
 import socket
-from collections.abc import Iterable
+import ssl
 from email.utils import formatdate
 from time import monotonic
 
 from stoker.gateway.connection import Connection, Shared
 from stoker.gateway.paths import Routes
-from stoker.gateway.route import Route
 
 BACKLOG = 2048
 
 
-async def listen(bound: socket.socket, routes: Iterable[Route]) -> None:
+async def listen(bound: socket.socket, routes: Routes, tls: ssl.SSLContext | None) -> None:
     """Serve until cancelled."""
-    shared = Shared(Routes(routes))
-    server = await asyncio.get_running_loop().create_server(lambda: Connection(shared), sock=bound, backlog=BACKLOG)
+    shared = Shared(routes)
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(lambda: Connection(shared), sock=bound, backlog=BACKLOG, ssl=tls)
     try:
         while True:  # one sweep a second costs less than a timer for each request
             shared.date_header = f"date: {formatdate(usegmt=True)}\r\n".encode()

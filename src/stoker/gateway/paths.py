@@ -1,44 +1,64 @@
 """What each address on the gateway means. Only a prediction wakes a model or counts as use."""
 
-from collections.abc import Iterable
 from urllib.parse import unquote
 
 import httptools
 import msgspec
 
 from stoker.gateway import metrics
+from stoker.gateway.access import Access
 from stoker.gateway.answers import Answer, error
+from stoker.gateway.reading import Request
 from stoker.gateway.route import Route
 
 _NO_SUCH_ROUTE = error(404, "no_such_route", "Nothing answers here. Send predictions to POST /endpoints/NAME/predict.")
+_TAKES_REQUESTS = ("starting", "running", "sleeping")
 
 
 class Routes:
-    def __init__(self, routes: Iterable[Route]) -> None:
-        self._by_name = {route.name: route for route in routes}
-        # The usual spelling of each predict address, so that most requests need only one look-up.
-        self.by_target = {f"/endpoints/{name}/predict".encode(): route for name, route in self._by_name.items()}
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._by_name: dict[str, Route] = {}
+        self.version = 0  # a connection keeps the verdict on its last request until this changes
 
-    def resolve(self, method: bytes, target: bytes) -> Route | Answer:
+    def add(self, route: Route) -> None:
+        self._by_name[route.name] = route
+        route.on_access_changed = self.forget_verdicts
+
+    def remove(self, name: str) -> None:
+        del self._by_name[name]
+        self.forget_verdicts()
+
+    def forget_verdicts(self) -> None:
+        """Call this when someone loses access."""
+        self.version += 1
+
+    def resolve(self, request: Request) -> Route | Answer:
         """The route that is to predict, or else the answer."""
-        routes = self._by_name
         try:
-            path = (httptools.parse_url(target).path or b"").decode("latin-1")
+            path = (httptools.parse_url(request.target).path or b"").decode("latin-1")
         except httptools.HttpParserInvalidURLError:
             return _NO_SUCH_ROUTE
-        reads = method in (b"GET", b"HEAD")
-        match [unquote(part) for part in path.strip("/").split("/")]:
+        parts = [unquote(part) for part in path.strip("/").split("/")]
+        name = parts[1] if parts[0] == "endpoints" and len(parts) > 1 else None
+        route = self._by_name.get(name or "")
+        is_public = route.is_public if route else parts == ["health"]
+        if refusal := self._access.refusal(request.credentials, name, is_public):
+            return refusal
+        reads = request.method in (b"GET", b"HEAD")
+        match parts:
             case ["health"]:
                 return Answer(200, b'{"status":"ok"}') if reads else _wrong_method("GET, HEAD")
             case ["metrics"]:
-                return metrics.scrape(routes.values()) if reads else _wrong_method("GET, HEAD")
-            case ["endpoints", name, *_] if name not in routes:
-                return error(404, "no_such_endpoint", f"There is no endpoint {name[:100]!r}. `stoker ls` lists them.")
-            case ["endpoints", name, "predict"]:
-                return routes[name] if method == b"POST" else _wrong_method("POST")
-            case ["endpoints", name, "health"] | ["endpoints", name] if reads:
-                state = routes[name].state
-                return Answer(503 if state == "failed" else 200, msgspec.json.encode({"name": name, "state": state}))
+                return metrics.scrape(self._by_name.values()) if reads else _wrong_method("GET, HEAD")
+            case ["endpoints", unknown, *_] if route is None:
+                message = f"There is no endpoint {unknown[:100]!r}. `stoker ls` lists them."
+                return error(404, "no_such_endpoint", message)
+            case ["endpoints", _, "predict"] if route:
+                return route if request.method == b"POST" else _wrong_method("POST")
+            case ["endpoints", _, "health"] | ["endpoints", _] if route and reads:
+                body = msgspec.json.encode({"name": name, "state": route.state})
+                return Answer(200 if route.state in _TAKES_REQUESTS else 503, body)
         return _NO_SUCH_ROUTE
 
 

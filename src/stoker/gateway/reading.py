@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import httptools
 import msgspec
 
+from stoker.gateway import access
 from stoker.gateway.answers import Answer, error
 
 MAX_HEAD_BYTES = 64 << 10
 MAX_BODY_BYTES = 16 << 20
 MAX_BUFFERED_BYTES = 256 << 20
+_MOST_CREDENTIALS = 32  # a browser never repeats these headers, and each one more copies all the others
 
 CLOSE = b"connection: close\r\n"
 _KEEP_ALIVE = b"connection: keep-alive\r\n"  # only HTTP/1.0 needs it, but asking for the version costs more
@@ -33,6 +35,7 @@ class Request(msgspec.Struct, gc=False):
     target: bytes
     body: bytes
     connection_header: bytes  # for its answer
+    credentials: access.Credentials = ()
     refusal: Answer | None = None
 
 
@@ -50,6 +53,7 @@ class RequestReader:
         self._buffered = buffered
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         self._headers: list[tuple[bytes, bytes]] = []
+        self._credentials: access.Credentials = ()
         self._head_size = 0
         self._head_is_whole = False
         self._unparsed_size = 0
@@ -77,7 +81,7 @@ class RequestReader:
     def refuse(self, answer: Answer) -> None:
         """Give up on the request being read. This answer is the connection's last."""
         if self._parser:
-            self.requests.append(Request(b"", self.target, b"", CLOSE, answer))
+            self.requests.append(Request(b"", self.target, b"", CLOSE, refusal=answer))
             self.stop()
 
     def stop(self) -> None:
@@ -91,6 +95,8 @@ class RequestReader:
     def on_header(self, name: bytes, value: bytes) -> None:
         self._head_size += len(name) + len(value)
         self._headers.append((name, value))
+        if name.lower() in access.HEADERS and len(self._credentials) < _MOST_CREDENTIALS:
+            self._credentials += (name.lower(), value)
 
     def on_headers_complete(self) -> None:
         self._head_is_whole = True
@@ -113,9 +119,9 @@ class RequestReader:
         header = _KEEP_ALIVE
         if not parser.should_keep_alive():
             header, self._parser = CLOSE, None
-        self.requests.append(Request(parser.get_method(), self.target, bytes(self.body), header))
+        self.requests.append(Request(parser.get_method(), self.target, bytes(self.body), header, self._credentials))
         self.body.clear()
-        self.target, self._headers, self._head_is_whole = b"", [], False
+        self.target, self._headers, self._credentials, self._head_is_whole = b"", [], (), False
         self._head_size = self._unparsed_size = 0
 
     def _check_unfinished(self, received: int) -> None:

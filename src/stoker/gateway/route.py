@@ -3,61 +3,49 @@
 import asyncio
 import itertools
 import math
-import socket
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable
-from time import monotonic
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from stoker.gateway.answers import Answer, Caller, error
+from stoker.gateway.lane import Held, Lane
 from stoker.gateway.link import Link
 
 MAX_OPEN_REQUESTS = 1024
 
-
-class _Held(NamedTuple):
-    body: bytes
-    caller: Caller
-    expiry: asyncio.TimerHandle | None
+Refusal = Callable[[], Answer]  # called for each request, since Retry-After counts down
 
 
 class Route:
-    """The gateway submits requests here. Control publishes the endpoint's state, and attaches and detaches replicas."""
+    """The gateway submits requests here. Control publishes the endpoint's state and its replicas."""
 
-    def __init__(self, name: str, hold_timeout: float, on_demand: Callable[[], None]) -> None:
+    def __init__(self, name: str, on_demand: Callable[[], None]) -> None:
         self.name = name
         self.state = "starting"
         self.waiting_for = "the model to start"
+        self.hold_timeout = math.inf
+        self.is_public = False
+        self.on_access_changed: Callable[[], None] = lambda: None
         self.open_requests = 0
-        self.last_used = monotonic()
+        self.last_used = -math.inf
         self.answered: defaultdict[int, int] = defaultdict(int)
         self.starts = 0
-        self._hold_timeout = hold_timeout
+        self.main, self.canary = Lane(), Lane()
+        self.links: set[Link] = set()  # those that are draining too
         self._on_demand = on_demand
-        self._held: OrderedDict[int, _Held] = OrderedDict()
-        self._link: Link | None = None
-        self._refusal: tuple[str, str, float] | None = None
+        self._refusal: Refusal | None = None
+        self._canary_percent = self._canary_credit = 0
+        self._alert_above = self._usual_up_to = MAX_OPEN_REQUESTS
         self._ids = itertools.count(1)
         self._loop = asyncio.get_running_loop()
-
-    @property
-    def held_requests(self) -> int:
-        return len(self._held)
-
-    @property
-    def last_progress(self) -> float | None:
-        """The replica's last sign of life, if it owes an answer."""
-        return self._link.last_progress if self._link and self._link.owed else None
 
     def submit(self, body: bytes, caller: Caller) -> int:
         """The caller gets one answer, perhaps at once. Call finish() when that has been sent, or it has gone."""
         request_id = next(self._ids)
         self.open_requests += 1
-        if self.open_requests > MAX_OPEN_REQUESTS:
-            message = f"{self.name} already has {MAX_OPEN_REQUESTS:,} requests waiting. Try again shortly."
-            caller.answer(*error(429, "queue_full", message, retry_after=1))
-        elif self._held or not (self._link and self._link.forward(request_id, body, caller)):
-            self._hold_or_refuse(request_id, body, caller)
+        # One comparison stands for every special case, so the usual request pays for none of them.
+        lane = self.main if self.open_requests <= self._usual_up_to else self._screen(caller)
+        if lane and (lane.held or not lane.forward(request_id, body, caller)):
+            self._hold(lane, request_id, body, caller)
         return request_id
 
     def finish(self, now: float) -> None:
@@ -65,62 +53,70 @@ class Route:
         self.last_used = now
 
     def abandon(self, request_id: int) -> None:
-        if request_id in self._held:
-            self._release(request_id)
-        elif self._link:
-            self._link.cancel(request_id)
+        for lane in (self.main, self.canary):
+            if request_id in lane.held:
+                lane.release(request_id)
+        for link in self.links:
+            link.cancel(request_id)
 
-    async def attach(self, replica: socket.socket, batch: int | None, on_lost: Callable[[], None]) -> None:
-        link = Link(batch, self._held, self._forward_held, on_lost)
-        await self._loop.create_unix_connection(lambda: link, sock=replica)
-        self._link = link
-        self.starts += 1
-        self.last_used = monotonic()
-        self._forward_held()
+    def publish(self, main: Sequence[Link], canary: Sequence[Link], canary_percent: int) -> None:
+        self._canary_percent = canary_percent
+        if not canary_percent:
+            self.main.take_over(self.canary)
+        self._update_usual()
+        self.canary.use(canary)
+        self.main.use(main)
 
-    def detach(self, status: int, code: str, message: str) -> None:
-        """New requests are held from now on. Those that the replica had not answered get this error."""
-        if self._link:
-            link, self._link = self._link, None
-            link.close(error(status, code, message))
+    def set_public(self, is_public: bool) -> None:
+        if is_public != self.is_public:
+            self.is_public = is_public
+            self.on_access_changed()
 
-    def refuse(self, code: str, message: str, retry_at: float) -> None:
-        """Answer 503, to held requests too, until hold() is called."""
-        self._refusal = (code, message, retry_at)
-        for request_id in list(self._held):
-            self._release(request_id).caller.answer(*self._refused(*self._refusal))
+    def refuse(self, refusal: Refusal | None) -> None:
+        """What new requests get, or None to take them."""
+        self._refusal = refusal
+        self._update_usual()
 
-    def hold(self) -> None:
-        self._refusal = None
+    def refuse_held(self, refusal: Refusal) -> None:
+        for lane in (self.main, self.canary):
+            while lane.held:
+                lane.release(next(iter(lane.held))).caller.answer(*refusal())
 
-    def _hold_or_refuse(self, request_id: int, body: bytes, caller: Caller) -> None:
+    def alert_above(self, open_requests: int | None) -> None:
+        """Signal demand once, when more than this many requests are open."""
+        self._alert_above = min(open_requests or MAX_OPEN_REQUESTS, MAX_OPEN_REQUESTS)
+        self._update_usual()
+
+    def _update_usual(self) -> None:
+        self._usual_up_to = 0 if self._refusal or self._canary_percent else self._alert_above
+
+    def _screen(self, caller: Caller) -> Lane | None:
+        """The request's lane, or None if it has been refused."""
         if self._refusal:
-            caller.answer(*self._refused(*self._refusal))
-            return
-        timeout = self._hold_timeout
-        expiry = self._loop.call_later(timeout, self._expire, request_id) if math.isfinite(timeout) else None
-        self._held[request_id] = _Held(body, caller, expiry)
-        if self._link is None:
+            caller.answer(*self._refusal())
+            return None
+        if self.open_requests > MAX_OPEN_REQUESTS:
+            message = f"{self.name} already has {MAX_OPEN_REQUESTS:,} requests waiting. Try again shortly."
+            caller.answer(*error(429, "queue_full", message, retry_after=1))
+            return None
+        if self.open_requests > self._alert_above:
+            self.alert_above(None)
+            self._on_demand()
+        self._canary_credit += self._canary_percent  # counted, not drawn by lot, so that the share is exact
+        if self._canary_credit < 100:
+            return self.main
+        self._canary_credit -= 100
+        return self.canary
+
+    def _hold(self, lane: Lane, request_id: int, body: bytes, caller: Caller) -> None:
+        timeout = self.hold_timeout
+        expiry = self._loop.call_later(timeout, self._expire, request_id, timeout) if math.isfinite(timeout) else None
+        lane.held[request_id] = Held(body, caller, expiry)
+        if len(lane.held) == 1 and not lane.is_admitting:
             self._on_demand()
 
-    def _forward_held(self) -> None:
-        while self._held and self._link:
-            request_id, held = next(iter(self._held.items()))
-            if not self._link.forward(request_id, held.body, held.caller):
-                return
-            self._release(request_id)
-
-    def _release(self, request_id: int) -> _Held:
-        held = self._held.pop(request_id)
-        if held.expiry:
-            held.expiry.cancel()
-        return held
-
-    def _expire(self, request_id: int) -> None:
-        cause = "earlier requests to be answered" if self._link else self.waiting_for
-        message = f"{self.name} held the request for {self._hold_timeout:g} s, waiting for {cause}. Try again."
-        self._release(request_id).caller.answer(*error(503, "hold_timeout", message, retry_after=5))
-
-    @staticmethod
-    def _refused(code: str, message: str, retry_at: float) -> Answer:
-        return error(503, code, message, retry_after=retry_at - monotonic())
+    def _expire(self, request_id: int, timeout: float) -> None:
+        lane = self.main if request_id in self.main.held else self.canary
+        cause = "earlier requests to be answered" if lane.is_admitting else self.waiting_for
+        message = f"{self.name} held the request for {timeout:g} s, waiting for {cause}. Try again."
+        lane.release(request_id).caller.answer(*error(503, "hold_timeout", message, retry_after=5))

@@ -1,20 +1,24 @@
 """This machine's NVIDIA cards, through NVML. Asking it does not start CUDA."""
 
 import os
+from collections import Counter
+from contextlib import suppress
 from functools import cache
 
 import pynvml
 
-from stoker.core.placement import Card, visible_cards
+from stoker.core.cards import Card, visible_cards
+from stoker.core.torch_builds import Driver
 
 _KERNEL_DRIVER = "/dev/nvidiactl"
+_NO_READING = (pynvml.NVMLError_NotSupported, pynvml.NVMLError_NoPermission, pynvml.NVMLError_FunctionNotFound)
 
 
 class BrokenDriver(Exception):
     def __init__(self, problem: object) -> None:
         super().__init__(
             f"The NVIDIA driver does not work: {problem}. Check it with nvidia-smi; after a driver upgrade, "
-            "reboot. Or pass --gpu 0 to use the CPU."
+            "reboot. Or set `gpu: 0` to use the CPU."
         )
 
 
@@ -24,14 +28,22 @@ def find_cards() -> list[Card]:
     try:
         if not _start_nvml():
             return []
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        cards = [_read(handle) for handle in handles]
+        cards = [_read(index) for index in range(pynvml.nvmlDeviceGetCount())]
     except pynvml.NVMLError as error:
         raise BrokenDriver(error) from None
     visible = visible_cards(cards, setting)
     if cards and not visible and setting not in ("", "-1"):
         raise BrokenDriver(f"CUDA_VISIBLE_DEVICES={setting} names none of its {len(cards)} cards")
     return visible
+
+
+def find_driver(cards: list[Card]) -> Driver:
+    try:
+        handles = [pynvml.nvmlDeviceGetHandleByIndex(card.index) for card in cards]
+        capabilities = {tuple(pynvml.nvmlDeviceGetCudaComputeCapability(handle)) for handle in handles}
+        return Driver(pynvml.nvmlSystemGetDriverVersion(), tuple(sorted(capabilities)))
+    except pynvml.NVMLError as error:
+        raise BrokenDriver(error) from None
 
 
 @cache
@@ -45,10 +57,23 @@ def _start_nvml() -> bool:
     return True
 
 
-def _read(handle: object) -> Card:
-    try:
+def _read(index: int) -> Card:
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    total, used, processes = None, 0, Counter[int]()
+    with suppress(*_NO_READING):
         memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-        total, free = memory.total, memory.free
-    except (pynvml.NVMLError_NotSupported, pynvml.NVMLError_NoPermission):
-        total = free = None
-    return Card(pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle), total, free)
+        total, used = memory.total, memory.total - memory.free
+    # An old driver lacks this call, and the list may grow between the two steps that it takes.
+    with suppress(*_NO_READING, pynvml.NVMLLibraryMismatchError, pynvml.NVMLError_InsufficientSize):
+        for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle):
+            if process.usedGpuMemory:  # inside a container, some drivers say 0 for "unknown"
+                processes[_group_of(process.pid)] += process.usedGpuMemory
+    return Card(pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle), total, index, used, processes)
+
+
+def _group_of(pid: int) -> int:
+    """A replica leads its process group, so this also counts what it has started."""
+    try:
+        return os.getpgid(pid) if pid else 0
+    except OSError:
+        return pid

@@ -4,19 +4,19 @@ import asyncio
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
 
+from stoker.worker import launch
 from stoker.worker.messages import Born, ChildExited, Descriptors, Failed, Order, Ready, Report, Unforkable
 
 _decode_report = msgspec.json.Decoder(Report).decode
 _EXIT_REPORT_SECONDS = 10
-_LONGEST_LINE = 16 << 10
+LONGEST_LINE = 16 << 10
 
 _T = TypeVar("_T")
 Outcome = Ready | Unforkable | Failed
@@ -36,6 +36,15 @@ class Lifeline:
     def cut(self) -> None:
         while self._open:
             os.close(self._open.pop(0))
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """How to spawn a worker."""
+
+    python: str
+    env: dict[str, str]
+    folder: str
 
 
 class Worker:
@@ -66,19 +75,19 @@ class Worker:
         self._loop.add_reader(self._output, self._read_output)
 
     @classmethod
-    async def spawn(cls, order: Order, env: dict[str, str], folder: Path, on_output: Callable[[str], None]) -> "Worker":
+    async def spawn(cls, order: Order, interpreter: Interpreter, on_output: Callable[[str], None]) -> "Worker":
         worker = cls(None, on_output)
         ours, theirs = socket.socketpair()
         with ours, theirs:
             try:
                 process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-P", "-m", "stoker.worker", str(theirs.fileno())),
+                    *(interpreter.python, launch.__file__, str(theirs.fileno())),
                     pass_fds=[theirs.fileno()],
                     stdin=asyncio.subprocess.DEVNULL,
                     stdout=worker._theirs.output,
                     stderr=worker._theirs.output,
-                    env=env,
-                    cwd=folder,
+                    env=interpreter.env,
+                    cwd=interpreter.folder,
                     start_new_session=True,
                 )
                 worker._tasks.append(asyncio.create_task(worker._reap(process)))
@@ -158,7 +167,7 @@ class Worker:
         if not data:
             self._loop.remove_reader(self._output)
         *lines, self._unread_output = (self._unread_output + data).split(b"\n")
-        if len(self._unread_output) > _LONGEST_LINE or (self._unread_output and not data):
+        if len(self._unread_output) > LONGEST_LINE or (self._unread_output and not data):
             lines, self._unread_output = [*lines, self._unread_output], b""
         for line in lines:
             self._on_output(line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))  # a bar's last state

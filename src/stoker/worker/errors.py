@@ -3,6 +3,7 @@
 import os
 import re
 import traceback
+from collections.abc import Iterable
 
 import msgspec
 
@@ -36,7 +37,9 @@ _FATAL_CUDA = (
     "cublas_status_execution_failed",
     "cudnn_status_execution_failed",
 )
-_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "failed to allocate memory")
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "failed to allocate memory", "oom when allocating")
+
+_secrets: list[str] = []
 
 
 class Refused(Exception):
@@ -56,9 +59,16 @@ class CannotLoad(Exception):
     """A model that can't start, for a reason that a traceback would add nothing to."""
 
 
+def hide(secrets: Iterable[str]) -> None:
+    """Keep these out of every summary, since callers see those."""
+    _secrets[:] = sorted(secrets, key=len, reverse=True)
+
+
 def summarise(error: BaseException) -> str:
     # Some libraries put a whole traceback into the message.
     text = str(error).partition("Traceback (most recent call last)")[0]
+    for secret in _secrets:
+        text = text.replace(secret, "***")
     text = " ".join(text[: 4 * _MAX_MESSAGE].split())[:_MAX_MESSAGE].encode(errors="replace").decode()
     if isinstance(error, CannotLoad):
         return text
@@ -89,6 +99,11 @@ def is_out_of_memory(error: BaseException) -> bool:
         return False
     text = str(error).lower()
     return isinstance(error, MemoryError) or any(sign in text for sign in _OUT_OF_MEMORY)
+
+
+def is_out_of_gpu_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    return any(sign in text for sign in _OUT_OF_MEMORY) and any(name in text for name in ("cuda", "gpu"))
 
 
 def refusal_for(error: Exception) -> Refused:

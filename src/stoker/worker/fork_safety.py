@@ -1,20 +1,18 @@
 """Keeps a base or template fit to fork, and gives a forked replica what a fresh process would have."""
 
-import importlib.abc
-import importlib.machinery
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from types import ModuleType
 from typing import Any, NoReturn
 
 import threadpoolctl
 
 from . import cuda
+from .after_import import AfterImport
 
 THREAD_COUNT_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -24,6 +22,7 @@ ENVIRONMENT = {
     "TOKENIZERS_PARALLELISM": "false",
     "HF_DEACTIVATE_ASYNC_LOAD": "1",  # transformers would read weights in a thread pool
     "JE_ARROW_MALLOC_CONF": "background_thread:false",  # pandas imports pyarrow, whose allocator starts a thread
+    "MLFLOW_DISABLE_TELEMETRY": "true",
     "ORT_DISABLE_TELEMETRY": "1",
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
 }
@@ -72,38 +71,13 @@ def guarded(on_cuda: Callable[[], NoReturn]) -> Iterator[None]:
         tqdm_std.tqdm.monitor_interval = 0
         tqdm_std.TqdmDefaultWriteLock.mp_lock = None  # or it would make a lock that every replica shares
 
-    patcher = _Patcher({"torch.cuda": stop_cuda, "tqdm.std": stop_monitor})
+    patcher = AfterImport({"torch.cuda": stop_cuda, "tqdm.std": stop_monitor})
     sys.meta_path.insert(0, patcher)
     try:
         yield
     finally:
         guarding = False
         sys.meta_path.remove(patcher)
-
-
-class _Patcher(importlib.abc.MetaPathFinder):
-    """Patches modules now if they are imported, and otherwise as soon as they are."""
-
-    def __init__(self, patches: dict[str, Callable[[Any], None]]) -> None:
-        self._patches = patches
-        for name in patches.keys() & sys.modules.keys():
-            patches[name](sys.modules[name])
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name not in self._patches:
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(name, path)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_patch(module: ModuleType) -> None:
-                execute(module)
-                self._patches[name](module)
-
-            spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
-        return spec
 
 
 @cache

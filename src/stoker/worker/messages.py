@@ -24,7 +24,7 @@ class PythonModel(_Message, frozen=True):
     module: str  # a dotted name, or the path of a .py file
     name: str
     files: str  # what load() is given
-    kept_code: str  # the folder that keeps each source file as it was first read
+    kept_code: str | None  # for code that is not a snapshot: a folder that keeps each file as it was first read
 
 
 class OnnxModel(_Message, frozen=True):
@@ -35,7 +35,24 @@ class SklearnModel(_Message, frozen=True):
     file: str
 
 
-ModelSource = HuggingFaceModel | PythonModel | OnnxModel | SklearnModel
+class MlflowModel(_Message, frozen=True):
+    folder: str
+
+
+ModelSource = HuggingFaceModel | PythonModel | OnnxModel | SklearnModel | MlflowModel
+
+
+class Setting(_Message, frozen=True):
+    """What a model finds around it."""
+
+    folder: str
+    env: dict[str, str]
+    secrets: dict[str, str]  # variables too, whose values are kept out of error messages
+
+
+class Share(_Message, frozen=True):
+    memory: int
+    cap: int | None  # for the frameworks' allocators. None while the share is still Stoker's own guess
 
 
 class BeBase(_Message, frozen=True):
@@ -44,15 +61,17 @@ class BeBase(_Message, frozen=True):
 
 class BeTemplate(_Message, frozen=True):
     source: ModelSource
+    setting: Setting
     cards: tuple[str, ...]
-    env: dict[str, str]
     warm_up: bool
 
 
 class BeReplica(_Message, frozen=True):
     source: ModelSource
+    setting: Setting
     cards: tuple[str, ...]
-    env: dict[str, str]
+    are_simulated: bool
+    share: Share | None
     threads: int
     card_required: bool  # false under `gpu: auto`, where a model with nothing to move may stay on the CPU
     kernel: Kernel | None  # None: find out by trial
@@ -93,6 +112,7 @@ class Unforkable(_Message, frozen=True):
 class Failed(_Message, frozen=True):
     summary: str
     traceback: str = ""
+    is_out_of_gpu_memory: bool = False
 
 
 class ChildExited(_Message, frozen=True):

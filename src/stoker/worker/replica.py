@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from . import bodies, cuda, fork_safety, memory, models
+from . import bodies, cuda, fork_safety, memory, models, share
 from .errors import CannotLoad
 from .messages import BeReplica, Kernel, Ready
 from .models.interface import Model
@@ -16,12 +16,16 @@ def start(order: BeReplica, model: Model | None) -> tuple[Model, Ready]:
     fork_safety.use_threads(order.threads)
     fork_safety.reseed()
     stopwatch.lap("threads")
+    on_card = bool(order.cards) and not order.are_simulated
+    if order.share:
+        share.keep_to(order.share)
+        stopwatch.lap("share")
     if model is None:
         model = models.load(order.source)
         stopwatch.lap("load")
 
     device, note = "cpu", None
-    if order.cards:
+    if on_card:
         model.open_card()
         stopwatch.lap("context")
         model.to("cuda:0")
@@ -32,7 +36,7 @@ def start(order: BeReplica, model: Model | None) -> tuple[Model, Ready]:
 
     memory.keep_freed_memory()
     _give_way_to_the_gateway()
-    kernel: Kernel = "stock" if order.cards else model.use_kernel(order.kernel)
+    kernel: Kernel = "stock" if on_card else model.use_kernel(order.kernel)
     stopwatch.lap("kernel")
     sample = model.sample() if order.is_first else None
     sample_json = None if sample is None else bodies.encode(sample).decode()
@@ -54,7 +58,7 @@ def _confirm_on_card(model: Model, required: bool) -> tuple[str, str | None]:
     elif required or model.moves_itself:
         problem = "it has opened no CUDA context"
     else:
-        return "cpu", "nothing of this model is on its card; pass --gpu 0 if it needs none"
+        return "cpu", "nothing of this model is on its card; set `gpu: 0` if it needs none"
     raise CannotLoad(
-        f"The model was given a card, but {problem}. Move it in to(self, device), or pass --gpu 0 to use the CPU."
+        f"The model was given a card, but {problem}. Move it in to(self, device), or set `gpu: 0` to use the CPU."
     )

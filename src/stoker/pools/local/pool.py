@@ -1,119 +1,147 @@
 """Runs replicas as processes of this machine."""
 
 import asyncio
-import socket
+import shutil
 import sys
-import uuid
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from stoker.core.placement import NoRoom, Placement, place
-from stoker.host.cards import BrokenDriver, find_cards
-from stoker.host.environment import default_threads
-from stoker.host.process import Worker
-from stoker.host.sources import Source, Sources
-from stoker.host.workers import CannotStart, Origin, StartReplica, Workers
-from stoker.pools.interface import Observer, ReplicaFacts, StartFailed
-from stoker.spec.endpoint import EndpointSpec, KernelChoice, Wake
+from stoker.core.cards import Card
+from stoker.home import Storage
+from stoker.host import mlflow_folder
+from stoker.host.cards import BrokenDriver, find_cards, find_driver
+from stoker.host.envs.build import Environment, Environments
+from stoker.host.envs.recipe import Recipe
+from stoker.host.family import Heritage, Origin
+from stoker.host.remote.errors import Unreachable
+from stoker.host.remote.fetcher import Fetcher, Wanted
+from stoker.host.sources import Source, code_source, require_extra, weights_source
+from stoker.host.workers import Workers
+from stoker.host.workfolders import WorkFolders
+from stoker.pools.interface import Blueprint, Observer, SourceUnreachable, StartFailed
+from stoker.pools.local.build import LocalBuild
+from stoker.spec.choices import Wake
+from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
-from stoker.worker.messages import BeReplica, Kernel, OnnxModel, SklearnModel
+from stoker.spec.model import CodeModel
+from stoker.spec.pins import Pin
+from stoker.worker.messages import MlflowModel, OnnxModel, Setting
 
 
 class LocalPool:
-    def __init__(self, store: Path) -> None:
-        self._store = store
-        self._workers = Workers()
+    def __init__(self, storage: Storage, template_budget: int, own_folder: Path | None = None) -> None:
+        """With `own_folder`, code runs where the user keeps it, not in a snapshot."""
+        self._storage = storage
+        self._own_folder = own_folder
+        self._workers = Workers(template_budget)
+        self._fetcher = Fetcher(storage.downloads)
+        self._environments = Environments(storage.envs, storage.packages)
+        self._work = WorkFolders(storage.work, storage.trees)
 
-    async def prepare(self, spec: EndpointSpec, observer: Observer) -> "LocalRevision":
-        if not spec.gpu.is_auto:
-            await _place(spec)  # no download for a model that has nowhere to run
+    async def cards(self) -> list[Card]:
         try:
-            source = await Sources(spec, self._store, observer.progress).resolve()
-        except (SpecError, OSError) as error:
+            return await asyncio.to_thread(find_cards)
+        except BrokenDriver as error:
+            raise SpecError(str(error)) from None
+
+    async def pin(self, blueprint: Blueprint, key: str, observer: Observer) -> Pin:
+        try:
+            return await self._fetcher.pin(_wanted(blueprint.spec, key), blueprint.credentials, observer.progress)
+        except Unreachable as error:
+            raise SourceUnreachable(str(error)) from None
+
+    async def prepare(self, blueprint: Blueprint, cards: list[Card], observer: Observer) -> LocalBuild:
+        try:
+            with ExitStack() as held:
+                return await self._prepare(blueprint, cards, observer, held)
+        except (SpecError, OSError, BrokenDriver) as error:
             raise StartFailed(str(error)) from None
-        if isinstance(source.model, SklearnModel) and (spec.gpu.count or spec.gpu.memory):
-            raise StartFailed("scikit-learn can't use a GPU. Leave --gpu out.")
-        return LocalRevision(spec, source, self._workers, observer)
 
     async def close(self) -> None:
         await self._workers.close()
 
-
-class LocalRevision:
-    def __init__(self, spec: EndpointSpec, source: Source, workers: Workers, observer: Observer) -> None:
-        self._id = uuid.uuid4().hex
-        self._spec = spec
-        self._source = source
-        self._workers = workers
-        self._observer = observer
-        self._threads = spec.threads or default_threads()
-        self._has_started = False
-        self._kernel: Kernel | None = "stock" if spec.kernel is KernelChoice.STOCK else None
-
-    async def start(self) -> "LocalReplica":
-        spec, model = self._spec, self._source.model
-        cpu_only = isinstance(model, SklearnModel)
-        placement = Placement(note="scikit-learn can't use a GPU") if cpu_only else await _place(spec)
-        order = BeReplica(
-            source=model,
-            cards=placement.cards,
-            env=spec.env,
-            threads=self._threads,
-            card_required=not spec.gpu.is_auto,
-            kernel=self._kernel,
-            is_first=not self._has_started,
+    async def _prepare(
+        self, blueprint: Blueprint, cards: list[Card], observer: Observer, held: ExitStack
+    ) -> LocalBuild:
+        spec, code = blueprint.spec, blueprint.pins.code.key if blueprint.pins.code else None
+        if (folder := self._own_folder) is None:
+            folder = await self._work.enter(code)
+            held.callback(self._work.leave, code)
+        weights = await self._fetch(blueprint, "files" if isinstance(spec.model, CodeModel) else "model", observer)
+        if isinstance(spec.model, CodeModel):
+            source = code_source(spec.model, folder, weights, self._kept_code())
+        elif weights:
+            source = weights_source(spec, weights)
+        else:
+            raise SpecError("The model's files were not sent with it. Apply it again.")
+        real_cards = [card for card in cards if not card.is_simulated]
+        environment = await self._environment(blueprint, source, real_cards, observer)
+        activation = environment.variables if environment else {}
+        heritage = Heritage(
+            source.model,
+            Setting(str(folder), spec.env | activation, blueprint.secrets),
+            str(environment.python) if environment else sys.executable,
+            source.imports,
+            bool(real_cards),
+            _nearest_origin(spec, source),
         )
-        message = StartReplica(self._id, order, str(spec.folder), self._source.imports, self._nearest_origin())
-        try:
-            started = await self._workers.start(message, self._observer.output, self._observer.event)
-        except CannotStart as error:
-            raise StartFailed(str(error), error.traceback) from None
-        except OSError as error:
-            raise StartFailed(f"A worker process could not be started in {spec.folder}: {error}") from None
-        ready = started.ready
-        self._kernel, self._has_started = ready.kernel, True  # the kernel trial is run once, not on every wake
-        facts = ReplicaFacts(
-            cards=placement.cards,
-            device=ready.device,
-            note=placement.note or ready.note,
-            kernel=ready.kernel,
-            batch=ready.batch,
-            sample=ready.sample,
-            origin=started.origin,
-            phases=started.phases,
-        )
-        return LocalReplica(facts, started.worker)
+        family = self._workers.add(heritage, observer.event)
+        held.callback(self._workers.remove, family)
+        key = environment.key if environment else None
+        return LocalBuild(spec, heritage, family, cards, key, self._workers, observer, held.pop_all())
 
-    def pids(self) -> dict[str, int | None]:
-        return self._workers.pids(self._id)
+    async def _fetch(self, blueprint: Blueprint, key: str, observer: Observer) -> Path | None:
+        pin: Pin | None = getattr(blueprint.pins, key)
+        if pin is None:
+            return None
+        if pin.kind != "tree":
+            folder = await self._fetcher.fetch(
+                _wanted(blueprint.spec, key), pin, blueprint.credentials, observer.progress
+            )
+        elif not (folder := self._storage.trees / pin.key).is_dir():
+            raise SpecError(f"The snapshot of its `{key}` is no longer on the server's disk. Apply it again.")
+        return folder / pin.entry
 
-    def _nearest_origin(self) -> Origin:
-        # Elsewhere, system libraries do not survive a fork without an exec.
-        if self._spec.wake is Wake.SPAWN or sys.platform != "linux":
-            return Origin.SPAWN
-        return Origin.BASE if isinstance(self._source.model, OnnxModel) else Origin.TEMPLATE
+    async def _environment(
+        self, blueprint: Blueprint, source: Source, real_cards: list[Card], observer: Observer
+    ) -> Environment | None:
+        spec, code = blueprint.spec, blueprint.pins.code
+        folder = self._storage.trees / code.key if code else None
+        recipe = Recipe(spec.python, spec.requirements, spec.conda, spec.setup, folder, source.extra, None, spec.env)
+        names_packages = spec.requirements is not None or spec.conda is not None
+        if isinstance(source.model, MlflowModel) and not names_packages and not spec.setup:
+            saved = Path(source.model.folder)
+            if needs := await asyncio.to_thread(mlflow_folder.own_needs, saved):
+                recipe = replace(recipe, python=spec.python or needs[0], requirements=needs[1], folder=saved)
+        if not (recipe.python or recipe.requirements is not None or names_packages or recipe.setup):
+            require_extra(source.extra)
+            return None
+        if real_cards:
+            recipe = replace(recipe, driver=await asyncio.to_thread(find_driver, real_cards))
+
+        def on_output(line: str) -> None:
+            observer.output(line)
+            observer.progress(f"Building its environment: {line.strip()[:100]}", 0, 0)
+
+        return await self._environments.ensure(recipe, spec.env | blueprint.secrets, on_output)
+
+    def _kept_code(self) -> Path | None:
+        if self._own_folder is None:
+            return None
+        folder = self._storage.work / "kept-code"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        return folder
 
 
-@dataclass(frozen=True)
-class LocalReplica:
-    facts: ReplicaFacts
-    worker: Worker
-
-    @property
-    def requests(self) -> socket.socket:
-        return self.worker.requests
-
-    async def stop(self) -> str:
-        self.worker.kill()
-        return await asyncio.shield(self.worker.ended)
+def _wanted(spec: EndpointSpec, key: str) -> Wanted:
+    is_model = key == "model"
+    return Wanted(getattr(spec, key), is_model, is_model and not spec.task, spec.trust_remote_code)
 
 
-async def _place(spec: EndpointSpec) -> Placement:
-    try:
-        cards = [] if spec.gpu.count == 0 else await asyncio.to_thread(find_cards)
-    except BrokenDriver as error:
-        raise StartFailed(str(error)) from None
-    placement = place(spec.gpu, cards)
-    if isinstance(placement, NoRoom):
-        raise StartFailed(placement.reason)
-    return placement
+def _nearest_origin(spec: EndpointSpec, source: Source) -> Origin:
+    # Elsewhere, system libraries do not survive a fork without an exec.
+    if spec.wake is Wake.SPAWN or sys.platform != "linux":
+        return Origin.SPAWN
+    return Origin.BASE if isinstance(source.model, OnnxModel) else Origin.TEMPLATE

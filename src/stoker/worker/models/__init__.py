@@ -1,6 +1,6 @@
 """The kinds of model that a worker can load. Each kind's libraries are imported only when it is used."""
 
-from ..messages import HuggingFaceModel, ModelSource, OnnxModel, PythonModel
+from ..messages import HuggingFaceModel, MlflowModel, ModelSource, OnnxModel, PythonModel
 from .interface import Model
 
 
@@ -18,6 +18,10 @@ def load(source: ModelSource) -> Model:
         from .onnx import OnnxSession
 
         return OnnxSession(source.file)
+    if isinstance(source, MlflowModel):
+        from .mlflow import PyFunc
+
+        return PyFunc(source.folder)
     from .sklearn import Estimator
 
     return Estimator(source.file)

@@ -36,7 +36,7 @@ class OnnxSession(Model):
             if _CUDA not in onnxruntime.get_available_providers():
                 raise CannotLoad(
                     "The model was given a card, but this ONNX Runtime is built without CUDA. "
-                    "Replace onnxruntime with onnxruntime-gpu, or pass --gpu 0 to use the CPU."
+                    "Replace onnxruntime with onnxruntime-gpu, or set `gpu: 0` to use the CPU."
                 )
             onnxruntime.preload_dlls()
             providers.insert(0, _CUDA)

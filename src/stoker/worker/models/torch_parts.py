@@ -37,7 +37,7 @@ def open_card() -> None:
     if not (torch.version.cuda or torch.version.hip):
         raise CannotLoad(
             f"The model was given a card, but torch {torch.__version__} is built without CUDA. "
-            "Install a CUDA build of torch, or pass --gpu 0 to use the CPU."
+            "Install a CUDA build of torch, or set `gpu: 0` to use the CPU."
         )
     torch.ones(1, device="cuda:0").item()  # runs a kernel, so a build with no code for this card fails here
 

@@ -1,7 +1,7 @@
 """Imports the user's code, always as it was when this revision first read it.
 
-The files stay where they are, so `__file__` and tracebacks are the user's own. An edit made later does not reach a
-replica that happens to import the code again.
+Under `stoker serve` the files stay where they are, so `__file__` and tracebacks are the user's own. An edit made
+later does not reach a replica that happens to import the code again.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ from ..messages import PythonModel
 def import_user_module(source: PythonModel) -> ModuleType:
     class KeptSourceLoader(machinery.SourceFileLoader):
         def get_code(self, fullname: str) -> CodeType:
-            return self.source_to_code(_as_first_read(self.path, Path(source.kept_code)), self.path)
+            return self.source_to_code(_as_first_read(self.path, source.kept_code), self.path)
 
     def finder_for(folder: str) -> machinery.FileFinder:
         path = Path(folder).absolute()
@@ -67,8 +67,10 @@ def _is_installed(folder: Path) -> bool:
     return "site-packages" in folder.parts or folder.is_relative_to(Path(os.__file__).parent)
 
 
-def _as_first_read(path: str, kept_code: Path) -> bytes:
-    kept = kept_code / hashlib.sha256(os.fsencode(path)).hexdigest()
+def _as_first_read(path: str, kept_code: str | None) -> bytes:
+    if kept_code is None:
+        return Path(path).read_bytes()
+    kept = Path(kept_code) / hashlib.sha256(os.fsencode(path)).hexdigest()
     if not kept.exists():
         partial = kept.with_suffix(f".{os.getpid()}")
         partial.write_bytes(Path(path).read_bytes())

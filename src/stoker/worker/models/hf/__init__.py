@@ -30,7 +30,7 @@ def load(source: HuggingFaceModel) -> Model:
         if "trust_remote_code" not in str(error):
             raise
         raise CannotLoad(
-            "The model needs to run Python code of its own. Read that code, and if you trust it, pass "
-            "--trust-remote-code."
+            "The model needs to run Python code of its own. Read that code, and if you trust it, "
+            "set `trust_remote_code: true`."
         ) from error
     return model

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from . import cuda, fork_safety, lifeline, models, parent, replica, shared_state
-from .errors import CannotLoad, own_traceback, summarise
-from .messages import BeBase, BeReplica, BeTemplate, Born, Descriptors, Failed, Ready, Report, Unforkable
+from .errors import CannotLoad, hide, is_out_of_gpu_memory, own_traceback, summarise
+from .messages import BeBase, BeReplica, BeTemplate, Born, Descriptors, Failed, Ready, Report, Setting, Unforkable
 from .models.interface import Model
 from .serving import Serving
 from .stopwatch import Stopwatch
@@ -58,7 +58,8 @@ def _become_parent(order: BeBase | BeTemplate, control: socket.socket) -> Model 
                 _import_all(order.imports)
                 stopwatch.lap("import")
             else:
-                _enter_environment(order)
+                _enter(order.setting)
+                os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(order.cards)
                 model = models.load(order.source)
                 if order.warm_up:
                     model.warm_up()
@@ -87,12 +88,14 @@ def _be_replica(
     order: BeReplica, model: Model | None, control: socket.socket, requests: socket.socket, forked: bool
 ) -> NoReturn:
     try:
-        _enter_environment(order)
+        if model is None:
+            _enter(order.setting)
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(order.cards)
         if forked:
             shared_state.reopen_files()
         model, ready = replica.start(order, model)
     except BaseException as error:
-        if forked and order.cards and cuda.is_broken_by_fork():
+        if forked and order.cards and not order.are_simulated and cuda.is_broken_by_fork():
             _give_up(control, Unforkable("can't start CUDA after a fork"))
         _give_up(control, _failure(error))
     control.sendall(ready.line())
@@ -105,18 +108,17 @@ def _be_replica(
     os._exit(1)  # not sys.exit: exit handlers belong to the template, and threads could hold the card for ever
 
 
-def _enter_environment(order: BeTemplate | BeReplica) -> None:
-    os.environ.update(order.env, CUDA_VISIBLE_DEVICES=",".join(order.cards))
+def _enter(setting: Setting) -> None:
+    os.chdir(setting.folder)
+    os.environ.update(setting.env | setting.secrets)
+    hide(setting.secrets.values())
 
 
 def _failure(error: BaseException) -> Failed:
-    return Failed(summarise(error), "" if isinstance(error, CannotLoad) else own_traceback(error))
+    traceback = "" if isinstance(error, CannotLoad) else own_traceback(error)
+    return Failed(summarise(error), traceback, is_out_of_gpu_memory(error))
 
 
 def _give_up(control: socket.socket, report: Report) -> NoReturn:
     control.sendall(report.line())
     os._exit(1)
-
-
-if __name__ == "__main__":
-    main()

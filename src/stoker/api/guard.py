@@ -1,0 +1,65 @@
+"""What every request passes first, so that a route added later can't be left open by mistake."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.responses import JSONResponse
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from stoker.control.errors import Forbidden
+from stoker.control.tokens import Tokens
+from stoker.store.records import TokenRecord
+
+PREFIX = "/api/v1"
+MOST_BODY_BYTES = 32 << 20
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
+        self._app = app
+        self._tokens = tokens
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        who = scope["who"] = self._tokens.holder_of(token.strip()) if scheme.lower() == "bearer" else None
+        await (_refusal(scope, headers, who) or self._app)(scope, receive, send)
+
+
+def error(status: int, code: str, message: object, **more: object) -> JSONResponse:
+    text = str(message).encode(errors="replace").decode()
+    return JSONResponse({"error": text, "code": code, **more}, status)
+
+
+def _refusal(scope: Scope, headers: Headers, who: TokenRecord | None) -> JSONResponse | None:
+    if who is None:
+        answer = error(401, "unauthorized", "Send a valid token as `Authorization: Bearer TOKEN`.")
+        answer.headers["WWW-Authenticate"] = "Bearer"
+        return answer
+    reads = scope["method"] == "GET"
+    if who.role == "call-only" and not (reads and scope["path"] == f"{PREFIX}/server"):
+        return error(403, "forbidden", f"This token may only call {', '.join(who.endpoints)}.")
+    if who.role == "read-only" and not reads:
+        return error(403, "forbidden", "This token is read-only.")
+    is_upload = scope["method"] == "PUT" and scope["path"].startswith(f"{PREFIX}/snapshots/")
+    if not is_upload and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BODY_BYTES):
+        return error(413, "body_too_large", f"Send up to {MOST_BODY_BYTES >> 20} MiB, with a Content-Length.")
+    return None
+
+
+async def _who(request: Request) -> TokenRecord:
+    who: TokenRecord = request.scope["who"]
+    return who
+
+
+Who = Annotated[TokenRecord, Depends(_who)]
+
+
+async def _admin(who: Who) -> TokenRecord:
+    if who.role != "admin":
+        raise Forbidden("Only an admin may do that.")
+    return who
+
+
+Admin = Annotated[TokenRecord, Depends(_admin)]

@@ -1,0 +1,114 @@
+"""`stoker apply`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stoker.cli.connect import reporting_errors
+from stoker.cli.progress import Progress
+from stoker.cli.text import AsJson, note, print_json, say
+from stoker.client.errors import StokerError
+
+if TYPE_CHECKING:
+    from stoker.client.applying import Outcome
+    from stoker.client.client import Client
+    from stoker.views import Plan, Workload
+
+_SIGNS = {"create": "+", "update": "~", "remove": "-"}
+_LOG_LINES = 15
+_MOST_LOGS = 3
+
+
+def apply(
+    file: Annotated[Path, typer.Argument(metavar="[FILE]", show_default=False)] = Path("stoker.yaml"),
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, and change nothing.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove what the project has and the file has not.")] = False,
+    canary: Annotated[
+        str | None, typer.Option(metavar="PERCENT", help="Send only this share of requests to new revisions.")
+    ] = None,
+    wait: Annotated[bool, typer.Option(help="Wait until the changes hold or fail.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Make the server run what stoker.yaml says."""
+    percent = None if canary is None else parse_percent(canary, "--canary", 99)
+    from stoker.cli.background import client_of_a_running_server
+    from stoker.client.applying import Submission, outcomes
+
+    progress, results = Progress(), []
+    with reporting_errors():
+        try:
+            submission = Submission(file, progress.bytes)
+            progress.clear()
+            with client_of_a_running_server(is_needed_afterwards=not dry_run) as client:
+                progress.hint("Checking with the server")
+                plan = submission.send(client, dry_run, prune, percent)
+        finally:
+            progress.clear()
+        if not as_json:
+            _print_plan(plan, dry_run)
+        try:
+            for outcome in outcomes(client, plan, lambda open_: _show(progress, open_)) if wait and not dry_run else ():
+                progress.clear()
+                results.append(outcome)
+                if not as_json:
+                    report(client, outcome, with_logs=sum(result.has_failed for result in results) <= _MOST_LOGS)
+        except KeyboardInterrupt:
+            progress.clear()
+            note("The server carries on with the changes. `stoker ls` shows how far they are.")
+            raise
+    if as_json:
+        print_json({**asdict(plan), "outcomes": results})
+    raise typer.Exit(any(result.has_failed for result in results))
+
+
+def parse_percent(text: str, option: str, most: int) -> int:
+    digits = text.strip().removesuffix("%")
+    if not (digits.isdecimal() and len(digits) < 4 and 0 < int(digits) <= most):
+        raise typer.BadParameter(f"Give a whole percentage from 1 to {most}.", param_hint=option)
+    return int(digits)
+
+
+def report(client: "Client", outcome: "Outcome", with_logs: bool = True) -> None:
+    if not outcome.has_failed:
+        say(f"{outcome.name}: {outcome.text}")
+        return
+    try:
+        lines = client.logs(outcome.name, lines=_LOG_LINES).lines if with_logs and "failed" in outcome.text else []
+    except StokerError:  # it may have been removed
+        lines = []
+    for line in lines:
+        note(f"{outcome.name} | {line}")
+    note(f"Error: {outcome.name}: {outcome.text}")
+    if "FileNotFoundError" in outcome.text:
+        note("A model runs in a snapshot, which leaves out what .gitignore does. Give it weights with `files`.")
+
+
+def waiting_text(workload: "Workload") -> str:
+    detail = workload.rollout.detail if workload.rollout and workload.rollout.state == "starting" else workload.detail
+    return f"{workload.name}: {detail or 'waiting for requests in flight to be answered'}"
+
+
+def _print_plan(plan: "Plan", dry_run: bool) -> None:
+    counts = Counter(change.action for change in plan.changes)
+    if counts.keys() <= {"unchanged"}:
+        say(f"Project {plan.project}: no changes.")
+    else:
+        summary = [f"{count} {action if action == 'unchanged' else f'to {action}'}" for action, count in counts.items()]
+        say(f"Project {plan.project}: {', '.join(summary)}.")
+    for change in (change for change in plan.changes if change.action != "unchanged"):
+        say(f"  {_SIGNS[change.action]} {change.action} {change.kind} {change.name}")
+        for detail in change.details:
+            say(f"      {detail}")
+    for remark in plan.notes:
+        say(remark)
+    if dry_run:
+        say("This was a dry run: nothing was changed.")
+
+
+def _show(progress: Progress, open_: Sequence["Workload"]) -> None:
+    others = f" ({len(open_) - 1} more to come)" * (len(open_) > 1)
+    progress.status(waiting_text(open_[0]) + others)

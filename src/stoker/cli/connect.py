@@ -1,0 +1,40 @@
+"""The commands' way to the server."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stoker.cli.text import fail
+from stoker.client.errors import StokerError
+
+if TYPE_CHECKING:
+    from stoker.client.client import Client
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except StokerError as error:
+        fail(error)
+
+
+@contextmanager
+def connected() -> Iterator["Client"]:
+    from stoker.client.client import Client
+
+    with reporting_errors():
+        yield Client()
+
+
+def complete_name(incomplete: str) -> list[str]:
+    from stoker.client.client import Client
+
+    with suppress(StokerError):
+        return [workload.name for workload in Client().workloads() if workload.name.startswith(incomplete)]
+    return []
+
+
+Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=complete_name)]

@@ -1,0 +1,133 @@
+"""`stoker server`, with `stop` and `unit`."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stoker.cli.connect import reporting_errors
+from stoker.cli.text import fail, note, say
+from stoker.spec.errors import SpecError
+from stoker.spec.gpu import parse_simulated
+from stoker.spec.units import parse_size
+
+if TYPE_CHECKING:
+    from stoker.server.settings import Settings
+
+server = typer.Typer(invoke_without_command=True)
+
+
+def _option(metavar: str, description: str, check: Callable[[str], object] = str) -> Any:
+    def checked(text: str | None) -> str | None:
+        try:
+            if text:
+                check(text)
+        except SpecError as error:
+            raise typer.BadParameter(str(error)) from None
+        return text
+
+    return typer.Option(metavar=metavar, help=description, callback=checked, show_default=False)
+
+
+def _check_url(text: str) -> None:
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~-]*)?", text, re.ASCII):
+        raise SpecError(f"{text!r} is not an address. Write it as https://models.example.com.")
+
+
+def _port(description: str) -> Any:
+    return typer.Option(min=0, max=65_535, metavar="N", help=f"{description} 0 takes any free one.", show_default=False)
+
+
+@server.callback()
+def run(
+    context: typer.Context,
+    host: Annotated[str | None, _option("HOST", "127.0.0.1 at first. On any other, callers need a token.")] = None,
+    port: Annotated[int | None, _port("The gateway's, 8750 at first.")] = None,
+    api_port: Annotated[int | None, _port("The control API's, 8751 at first.")] = None,
+    url: Annotated[str | None, _option("URL", "The gateway's address as callers know it.", _check_url)] = None,
+    tls_cert: Annotated[str | None, _option("FILE", "A PEM certificate, for both ports.")] = None,
+    tls_key: Annotated[str | None, _option("FILE", "Its key.")] = None,
+    simulate_gpus: Annotated[
+        str | None, _option("CARDS", "Place on made-up cards, such as 2xL4, and compute on the CPU.", parse_simulated)
+    ] = None,
+    template_memory: Annotated[
+        str | None, _option("SIZE", "Host memory for sleeping models. At first, half.", parse_size)
+    ] = None,
+    disk_budget: Annotated[
+        str | None, _option("SIZE", "For snapshots and caches. 100GiB at first.", parse_size)
+    ] = None,
+    background: Annotated[bool, typer.Option("--background", help="Detach from this terminal.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print no events; `stoker events` has them.")] = False,
+) -> None:
+    """Run the server. Options that are left out keep their last values, except --simulate-gpus; '' resets one."""
+    from stoker.home import Home
+    from stoker.server.settings import Settings, remembered
+
+    given: dict[str, Any] = {
+        "host": host, "port": port, "api_port": api_port, "url": url,
+        "tls_cert": tls_cert and os.path.abspath(tls_cert), "tls_key": tls_key and os.path.abspath(tls_key),
+        "template_memory": template_memory, "disk_budget": disk_budget, "simulate_gpus": simulate_gpus or "",
+    }
+    given = {
+        key: getattr(Settings(), key) if value == "" else value for key, value in given.items() if value is not None
+    }
+    home = Home()
+    with _reporting_problems():
+        context.obj = settings = replace(remembered(home), **given)
+        if context.invoked_subcommand:
+            return
+        if background:
+            _start_in_the_background(settings)
+            return
+        from stoker.cli.terminal import ServerTerminal
+        from stoker.server import lasting
+
+        lasting.serve(home, settings, ServerTerminal(quiet), say)
+
+
+@server.command()
+def stop() -> None:
+    """Stop this machine's server once its requests are answered. All that was applied comes back with it."""
+    from stoker.cli import background
+    from stoker.home import Home
+
+    with reporting_errors():
+        say("The server has stopped." if background.stop(Home()) else f"No server is running in {Home().path}.")
+
+
+@server.command()
+def unit(context: typer.Context) -> None:
+    """Print a systemd unit that runs the server as it is set up now."""
+    from stoker.home import Home
+    from stoker.server.systemd import unit_file
+
+    print(unit_file(Home(), context.obj), end="")
+    note("Save it as /etc/systemd/system/stoker.service. Then: stoker server stop; sudo systemctl enable --now stoker")
+
+
+def _start_in_the_background(settings: "Settings") -> None:
+    from stoker.cli import background
+    from stoker.home import Home
+
+    home = Home()
+    with reporting_errors():
+        if home.is_claimed() or not background.start(home, settings):
+            fail(f"A Stoker server is already using {home.path}. `stoker server stop` stops it.")
+        background.say_started(home)
+
+
+@contextmanager
+def _reporting_problems() -> Iterator[None]:
+    from stoker.home import HomeInUse
+    from stoker.store.schema import StoreError
+
+    try:
+        yield
+    except (HomeInUse, SpecError, StoreError) as error:
+        fail(error)
+    except OSError as error:
+        fail(f"{error}. Stoker keeps its state in STOKER_HOME, which must be a folder that you can write to.")

@@ -1,0 +1,1 @@
+"""Talks to a server. The command line is built on it."""

@@ -1,0 +1,151 @@
+"""The typed client."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from stoker import views
+from stoker.client import transport
+from stoker.client.errors import StokerError
+
+_T = TypeVar("_T")
+_LOOK_SECONDS = 60
+
+
+class Client:
+    """With no arguments, it finds the server as the command line does. Every method may raise StokerError."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, ca: str | os.PathLike[str] | None = None
+    ) -> None:
+        self._transport = transport.find(url, token, Path(ca).read_text() if ca else None)
+        self._server: views.Server | None = None
+
+    def apply(
+        self,
+        file: str | os.PathLike[str] = "stoker.yaml",
+        *,
+        dry_run: bool = False,
+        prune: bool = False,
+        canary: int | None = None,
+        wait: bool = True,
+    ) -> views.Plan:
+        """With `wait`, returns once the changes hold, and raises if any fails."""
+        from stoker.client import applying
+
+        plan = applying.Submission(Path(file)).send(self, dry_run, prune, canary)
+        if wait and not dry_run:
+            outcomes = applying.outcomes(self, plan, lambda _: None)
+            if failures := [f"{outcome.name}: {outcome.text}" for outcome in outcomes if outcome.has_failed]:
+                raise StokerError("\n".join(failures), "failed")
+        return plan
+
+    def predict(self, name: str, instances: Sequence[Any], /, **parameters: Any) -> list[Any]:
+        body = json.dumps({"instances": list(instances), "parameters": parameters}).encode()
+        return list(self._call(name, body)["predictions"])
+
+    def server(self) -> views.Server:
+        self._server = self._server or self._ask(views.Server, "GET", "/server")
+        return self._server
+
+    def workloads(self, project: str | None = None) -> list[views.Workload]:
+        return self._ask(list[views.Workload], "GET", "/workloads", project=project)
+
+    def workload(self, name: str) -> views.Workload:
+        return self._ask(views.Workload, "GET", _of(name))
+
+    def revisions(self, name: str) -> list[views.Revision]:
+        return self._ask(list[views.Revision], "GET", f"{_of(name)}/revisions")
+
+    def logs(self, name: str, *, lines: int = 100, after: int | None = None) -> views.Logs:
+        return self._ask(views.Logs, "GET", f"{_of(name)}/logs", lines=lines, after=after)
+
+    def events(self, name: str | None = None, *, limit: int = 50, after: int | None = None) -> list[views.Event]:
+        return self._ask(list[views.Event], "GET", "/events", workload=name, limit=limit, after=after)
+
+    def gpus(self) -> list[views.Gpu]:
+        return self._ask(list[views.Gpu], "GET", "/gpus")
+
+    def start(self, name: str, duration: str | None = None) -> views.Workload:
+        return self._ask(views.Workload, "POST", f"{_of(name)}/start", {"duration": duration})
+
+    def stop(self, name: str, duration: str | None = None) -> views.Workload:
+        return self._ask(views.Workload, "POST", f"{_of(name)}/stop", {"duration": duration})
+
+    def restart(self, name: str) -> views.Workload:
+        return self._ask(views.Workload, "POST", f"{_of(name)}/restart")
+
+    def promote(self, name: str, percent: int = 100) -> views.Workload:
+        return self._ask(views.Workload, "POST", f"{_of(name)}/promote", {"percent": percent})
+
+    def rollback(self, name: str, revision: int | None = None) -> views.Workload:
+        return self._ask(views.Workload, "POST", f"{_of(name)}/rollback", {"revision": revision})
+
+    def wait(self, name: str, on_progress: Callable[[views.Workload], None] | None = None) -> views.Workload:
+        """Until what was last asked of it has been carried out, has failed, or has had to be put off."""
+        while not (workload := self.workload(name)).is_settled:
+            if on_progress:
+                on_progress(workload)
+            time.sleep(0.05)
+        return workload
+
+    def remove(self, name: str) -> None:
+        self._send("DELETE", _of(name))
+
+    def secrets(self) -> list[views.Secret]:
+        return self._ask(list[views.Secret], "GET", "/secrets")
+
+    def set_secret(self, name: str, value: str) -> views.Secret:
+        return self._ask(views.Secret, "PUT", _of(name, "secrets"), {"value": value})
+
+    def remove_secret(self, name: str) -> None:
+        self._send("DELETE", _of(name, "secrets"))
+
+    def tokens(self) -> list[views.Token]:
+        return self._ask(list[views.Token], "GET", "/tokens")
+
+    def create_token(
+        self, holder: str, role: views.Role, *, endpoints: Iterable[str] = (), gpu_limit: float | None = None
+    ) -> str:
+        wanted = {"holder": holder, "role": role, "endpoints": list(endpoints), "gpu_limit": gpu_limit}
+        return str(self._send("POST", "/tokens", wanted)["token"])
+
+    def revoke_token(self, holder: str) -> None:
+        self._send("DELETE", _of(holder, "tokens"))
+
+    def disk(self, *, prune: bool = False) -> views.Disk:
+        return self._ask(views.Disk, "POST", "/disk/prune") if prune else self._ask(views.Disk, "GET", "/disk")
+
+    def _call(self, name: str, body: bytes) -> Any:
+        server = self.server()
+        url = f"{server.gateway_url}{_of(name, 'endpoints')}/predict"
+        return self._transport.send("POST", url, body, None, with_token=server.needs_token)
+
+    def _ask(self, kind: type[_T], method: str, path: str, body: object = None, **query: object) -> _T:
+        try:
+            return msgspec.convert(self._send(method, path, body, **query), kind)
+        except msgspec.ValidationError as error:
+            message = f"The server's answer is not what this version of Stoker expects ({error}). Upgrade the older."
+            raise StokerError(message, "bad_answer") from None
+
+    def _send(self, method: str, path: str, body: object = None, **query: object) -> Any:
+        content = None if body is None else json.dumps(body).encode()
+        return self._transport.send(
+            method, self._url(path, **query), content, _LOOK_SECONDS if method == "GET" else None
+        )
+
+    def _url(self, path: str, **query: object) -> str:
+        given = urlencode({key: value for key, value in query.items() if value is not None}, errors="replace")
+        return f"{self._transport.address.url}/api/v1{path}?{given}"
+
+
+def _of(name: str, collection: str = "workloads") -> str:
+    if not name.strip(".") or "/" in name:
+        raise StokerError(f"{name!r} is not a name.", "bad_request")
+    return f"/{collection}/{quote(name, safe='', errors='replace')}"

@@ -1,0 +1,126 @@
+"""HTTP to one server. http.client follows no redirect and uses no proxy, so the token goes nowhere else."""
+
+import http.client
+import json
+import os
+import ssl
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from stoker.client.errors import StokerError
+from stoker.home import Home, ServerAddress, read_address
+
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Transport:
+    address: ServerAddress
+    is_local: bool = False
+
+    def send(
+        self,
+        method: str,
+        url: str,
+        body: bytes | Iterable[bytes] | None,
+        patience: float | None,
+        with_token: bool = True,
+    ) -> Any:
+        """The answer's JSON."""
+        headers = (
+            {"Content-Type": "application/json" if isinstance(body, bytes) else "application/x-tar"} if body else {}
+        )
+        if with_token:
+            headers["Authorization"] = f"Bearer {self.address.token}"
+        parts = urlsplit(url)
+        try:
+            with closing(self._connect(url)) as connection:
+                connection.sock.settimeout(patience)
+                with suppress(BrokenPipeError, ConnectionResetError):  # it may have refused before it read everything
+                    connection.request(method, f"{parts.path}?{parts.query}".rstrip("?"), body, headers)
+                response = connection.getresponse()
+                status, content = response.status, response.read()
+        except ssl.SSLCertVerificationError as error:
+            fix = "If it is your own, log in with `stoker login URL --ca FILE`."
+            raise StokerError(
+                f"{parts.netloc}'s certificate is not trusted: {error.verify_message}. {fix}", "tls"
+            ) from None
+        except (OSError, http.client.HTTPException) as error:
+            raise StokerError(
+                f"No Stoker server answers at {parts.scheme}://{parts.netloc}: {error}", "unreachable"
+            ) from None
+        return _read(
+            status, content, f"{parts.scheme}://{parts.netloc}", is_api=url.startswith(self.address.url + "/api/")
+        )
+
+    def _connect(self, url: str) -> http.client.HTTPConnection:
+        parts = urlsplit(url)
+        if parts.scheme == "http":
+            connection = http.client.HTTPConnection(parts.hostname or "", parts.port, timeout=_CONNECT_SECONDS)
+        else:
+            context = self._tls(parts.hostname == urlsplit(self.address.url).hostname)
+            connection = http.client.HTTPSConnection(
+                parts.hostname or "", parts.port, timeout=_CONNECT_SECONDS, context=context
+            )
+        connection.connect()
+        return connection
+
+    def _tls(self, is_the_server: bool) -> ssl.SSLContext:
+        certificate = self.address.certificate
+        context = ssl.create_default_context(cadata=certificate if is_the_server else None)
+        if certificate:
+            context.load_verify_locations(cadata=certificate)
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+            # The home gives the server's very certificate, which need not name loopback.
+            context.check_hostname = not (self.is_local and is_the_server)
+        return context
+
+
+def find(url: str | None, token: str | None, certificate: str | None = None) -> Transport:
+    """The server that is named, else STOKER_URL's, else the one of `stoker login`, else this home's."""
+    home = Home()
+    token = (os.environ.get("STOKER_TOKEN", "") if token is None else token).strip()
+    if not (token.isascii() and token.isprintable()):
+        raise StokerError("The token holds characters that no token has. Copy it again.", "unauthorized")
+    try:
+        login = read_address(home.login)
+        if url := url or os.environ.get("STOKER_URL"):
+            url = _checked(url)
+            saved = login if login and login.url == url else ServerAddress(url, "")
+            return Transport(ServerAddress(url, token or saved.token, certificate or saved.certificate))
+        server = login or home.find_server()
+    except (OSError, ValueError, KeyError) as error:
+        fix = "Set STOKER_HOME to the server's home, or STOKER_URL and STOKER_TOKEN to its address."
+        raise StokerError(f"{home.path} can't be read ({error}). {fix}", "bad_home") from None
+    if server is None:
+        fix = "Start one with `stoker server`, `stoker apply` or `stoker serve MODEL`."
+        raise StokerError(f"No Stoker server is running in {home.path}. {fix}", "no_server")
+    return Transport(ServerAddress(server.url, token or server.token, server.certificate), is_local=login is None)
+
+
+def _checked(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isascii():
+            return parts.geturl().rstrip("/")
+    raise StokerError(f"{url!r} is not a server's address. Write it as https://HOST:8751.", "bad_url")
+
+
+def _read(status: int, content: bytes, origin: str, is_api: bool) -> Any:
+    try:
+        body: Any = json.loads(content) if content else None
+    except ValueError:
+        body, status = None, max(status, 300)
+    if status < 300:
+        return body
+    is_stokers = isinstance(body, dict) and {"error", "code"} <= body.keys()
+    if status == 401 and is_api:
+        message = f"{origin} refused the token. Set STOKER_TOKEN, or run `stoker login {origin}`."
+        raise StokerError(message, "unauthorized", status)
+    if not is_stokers or (is_api and body["code"] in ("no_such_route", "foreign_host")):
+        message = f"{origin} answered {status}. It must be the address of Stoker's control API, not the gateway's."
+        raise StokerError(message if is_api else f"{origin} answered {status}.", "bad_answer", status)
+    raise StokerError(body["error"], body["code"], status, body)

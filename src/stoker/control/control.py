@@ -1,0 +1,47 @@
+"""The parts of control, put together."""
+
+from dataclasses import dataclass
+
+from stoker.control.applying import Applier
+from stoker.control.commands import Commands
+from stoker.control.disk import Disk
+from stoker.control.journal import Display, Journal
+from stoker.control.registry import Registry
+from stoker.control.room import Room
+from stoker.control.secrets import Secrets
+from stoker.control.services import Services
+from stoker.control.tokens import Tokens
+from stoker.core.layout import Layout
+from stoker.gateway.access import Access
+from stoker.gateway.paths import Routes
+from stoker.home import Storage
+from stoker.pools.interface import Pool
+from stoker.store.store import Store
+
+
+@dataclass(frozen=True)
+class Limits:
+    disk_budget: int
+    simulated_gpus: tuple[tuple[str, int], ...]
+    gateway_needs_token: bool
+
+
+class Control:
+    def __init__(self, store: Store, storage: Storage, pool: Pool, display: Display, limits: Limits) -> None:
+        self.store = store
+        self.limits = limits
+        self.secrets = Secrets(store)
+        self.tokens = Tokens(store)
+        self.journal = Journal(store, storage.logs, self.secrets, display)
+        self.room = Room(pool, Layout(simulated=limits.simulated_gpus))
+        self.routes = Routes(Access(self.tokens.may_call if limits.gateway_needs_token else None))
+        self.tokens.on_revoked = self.routes.forget_verdicts
+        self.registry = Registry(Services(pool, self.room, store, self.journal, self.secrets), self.routes)
+        self.disk = Disk(self.registry, storage, limits.disk_budget)
+        self.applier = Applier(self.registry, self.tokens, self.disk)
+        self.commands = Commands(self.registry, self.tokens, self.disk)
+
+    async def load(self) -> None:
+        await self.secrets.load()
+        await self.tokens.load()
+        await self.registry.load()

@@ -1,0 +1,125 @@
+"""Keeps snapshots, downloads and environments within the disk budget."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+
+from stoker import views
+from stoker.control.registry import Registry
+from stoker.core.pruning import Entry, Use, over_budget
+from stoker.home import Storage
+from stoker.snapshots.archive import Readable, unpack
+from stoker.spec.errors import SpecError
+from stoker.spec.pins import Pin
+from stoker.spec.units import format_size
+from stoker.store import folders, tables
+from stoker.store.records import RevisionRecord
+
+_KINDS = {"tree": "snapshot", "download": "download"}
+_SETTLE_SECONDS = 1
+_FIX = "Free some with `stoker disk --prune` or `stoker rm`, or start the server with a larger --disk-budget."
+
+
+class Disk:
+    def __init__(self, registry: Registry, storage: Storage, budget: int) -> None:
+        self._registry = registry
+        self._storage = storage
+        self._budget = budget
+        self._roots = {"snapshot": storage.trees, "download": storage.downloads, "environment": storage.envs}
+        self._sizes: dict[tuple[str, str], int] = {}  # of the kinds that never change
+        self._uploaded: dict[str, float] = {}
+        self._is_untidy = asyncio.Event()
+
+    def missing_trees(self, keys: Iterable[str]) -> list[str]:
+        return sorted(key for key in keys if not (self._storage.trees / key).is_dir())
+
+    async def receive_tree(self, key: str, size: int, archive: Readable) -> None:
+        async with self._registry.lock:
+            await self.require_room([Pin("tree", key, size)])
+        try:
+            await asyncio.to_thread(unpack, archive, self._storage.trees, key, size)
+        except OSError as error:
+            raise SpecError(f"The server could not store the upload: {error.strerror}. {_FIX}") from None
+        self._uploaded[key] = time.time()
+        self.tidy_soon()
+
+    async def require_room(self, pins: Iterable[Pin]) -> None:
+        wanted = {(_KINDS[pin.kind], pin.key): pin.size for pin in pins if pin.kind in _KINDS}
+        if all((self._roots[kind] / key).is_dir() for kind, key in wanted):
+            return
+        held = {(entry.kind, entry.key): entry.size for entry in await self._entries() if entry.use == "in use"}
+        if sum((held | wanted).values()) > self._budget:
+            raise SpecError(
+                f"This needs {format_size(sum(wanted.values()))} of disk beside {format_size(sum(held.values()))} "
+                f"in use, and the budget is {format_size(self._budget)}. {_FIX}"
+            )
+
+    async def report(self, prune: bool = False) -> views.Disk:
+        async with self._registry.lock:
+            entries = await self._entries()
+            leaving = [entry for entry in entries if prune and entry.use == "unused"]
+            await self._remove(leaving)
+        kept = [views.DiskEntry(e.kind, e.key, e.size, e.use, list(e.workloads)) for e in entries if e not in leaving]
+        return views.Disk(sum(e.size_bytes for e in kept), self._budget, sum(e.size for e in leaving), kept)
+
+    def tidy_soon(self) -> None:
+        self._is_untidy.set()
+
+    async def keep_to_budget(self) -> None:
+        while True:
+            await asyncio.sleep(_SETTLE_SECONDS)
+            if self._is_changing():  # what a rollout adds and frees is known only when it is over
+                continue
+            self._is_untidy.clear()
+            async with self._registry.lock:
+                if leaving := over_budget(await self._entries(), self._budget, time.time()):
+                    await self._remove(leaving)
+                    freed = format_size(sum(entry.size for entry in leaving))
+                    self._registry.services.journal.event(None, f"removed {freed} to keep to the disk budget")
+            await self._is_untidy.wait()
+
+    def _is_changing(self) -> bool:
+        return any(endpoint.rollout.is_under_way for endpoint in self._registry.endpoints.values())
+
+    async def _entries(self) -> list[Entry]:
+        stored = await self._registry.services.store.run(tables.revisions)
+        found = await asyncio.to_thread(lambda: list(self._measure()))
+        endpoints = [*self._registry.endpoints.values(), *self._registry.leaving]
+        fleets = [fleet for endpoint in endpoints for fleet in endpoint.rollout.fleets()]
+        live = _needed_by(fleet.version.record for fleet in fleets)
+        earlier = _needed_by(record for record in stored if record.status == "replaced")
+        is_building = any(fleet.is_preparing for fleet in fleets)
+        entries = []
+        for kind, key, size, made_at in found:
+            users = live.get((kind, key)) or earlier.get((kind, key)) or []
+            is_in_use = (kind, key) in live or (is_building and kind in ("environment", "cache"))
+            use: Use = "in use" if is_in_use else "rollback" if users else "unused"
+            if users:
+                self._uploaded.pop(key, None)
+            needed_at = max((record.created_at for record in users), default=made_at)
+            names = tuple(sorted({record.workload for record in users}))
+            entries.append(Entry(kind, key, size, use, needed_at, names, self._uploaded.get(key)))
+        return entries
+
+    def _measure(self) -> Iterator[tuple[str, str, int, float]]:
+        for kind, root in self._roots.items():
+            for folder in folders.entries(root):
+                if kind == "environment" or (kind, folder.name) not in self._sizes:
+                    self._sizes[kind, folder.name] = folders.size(folder)
+                yield kind, folder.name, self._sizes[kind, folder.name], folder.stat().st_mtime
+        if self._storage.packages.is_dir():
+            yield "cache", self._storage.packages.name, folders.size(self._storage.packages), 0
+
+    async def _remove(self, entries: list[Entry]) -> None:
+        roots = {**self._roots, "cache": self._storage.packages.parent}
+        for hidden in [folders.hide(roots[entry.kind] / entry.key) for entry in entries]:
+            await asyncio.to_thread(folders.remove, hidden)
+
+
+def _needed_by(records: Iterable[RevisionRecord]) -> dict[tuple[str, str], list[RevisionRecord]]:
+    needed: dict[tuple[str, str], list[RevisionRecord]] = {}
+    for record in records:
+        places = [(_KINDS.get(pin.kind, pin.kind), pin.key) for pin in record.pins.all()]
+        for place in [*places, ("environment", record.learnt.environment or "")]:
+            needed.setdefault(place, []).append(record)
+    return needed

@@ -1,0 +1,21 @@
+"""Why a command was refused, apart from a mistake in what was written (SpecError)."""
+
+
+class NotFound(Exception):
+    pass
+
+
+class Forbidden(Exception):
+    pass
+
+
+class Conflict(Exception):
+    """It makes no sense in the present state."""
+
+
+class MissingTrees(Exception):
+    """The snapshots that have to be uploaded before this can be applied."""
+
+    def __init__(self, keys: list[str]) -> None:
+        super().__init__("Upload these snapshots, then apply again.")
+        self.keys = keys

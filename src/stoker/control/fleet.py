@@ -1,0 +1,183 @@
+"""The replicas that run one revision."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from time import monotonic
+
+from stoker.control.errors import NotFound
+from stoker.control.journal import Reporter
+from stoker.control.services import Services
+from stoker.control.slot import Slot
+from stoker.control.version import Version
+from stoker.core.footprint import Need
+from stoker.core.lifecycle import Stage, backoff, is_crash_loop
+from stoker.gateway.route import Route
+from stoker.pools.interface import Build, ReplicaFacts, StartFailed
+from stoker.spec.errors import SpecError
+from stoker.spec.units import format_duration, format_size
+from stoker.store import tables
+from stoker.views import WakeTime
+
+
+class Fleet:
+    def __init__(self, version: Version, route: Route, services: Services, on_change: Callable[[], None]) -> None:
+        self.version = version
+        self.policy = version.spec  # the newest revision's hours and limits hold for all of an endpoint's fleets
+        self.name = route.name
+        self.services = services
+        self.on_change = on_change
+        self.reporter = Reporter(self.name, services.journal, self._show_progress)
+        self.slots: list[Slot] = []
+        self.predecessor: Fleet | None = None  # the one that it is to replace
+        self.build: Build | None = None
+        self.is_proven = version.record.status != "pending"
+        self.is_summoned = not self.is_proven
+        self.woke_at = -math.inf
+        self.failure: StartFailed | None = None
+        self.retry_at = 0.0
+        self.progress: str | None = None
+        self.facts: ReplicaFacts | None = None
+        self.last_wake: WakeTime | None = None
+        self._route = route
+        self._preparing: asyncio.Task[Build | StartFailed] | None = None
+        self._guessed_peak: int | None = None
+        self._failed_starts = self._unprovoked_exits = 0
+        self._has_overrun = False
+
+    @property
+    def is_preparing(self) -> bool:
+        return self._preparing is not None and not self._preparing.done()
+
+    def ready(self) -> list[Slot]:
+        return [slot for slot in self.slots if slot.stage is Stage.READY]
+
+    def record(self, **fields: object) -> None:
+        self.version = self.version.changed(**fields)
+        self.services.store.note(tables.update_revisions, [self.version.record])
+
+    def need(self) -> Need | None:
+        """None on the CPU. Raises StartFailed."""
+        record = self.version.record
+        try:
+            return self.services.room.layout.need(
+                self.version.spec, record.pins, self._guessed_peak or record.learnt.peak_bytes
+            )
+        except SpecError as error:
+            raise StartFailed(str(error)) from None
+
+    def replaced_claims(self) -> frozenset[int]:
+        return frozenset(slot.claim.id for slot in (self.predecessor.slots if self.predecessor else ()) if slot.claim)
+
+    def prepare(self) -> asyncio.Task[Build | StartFailed]:
+        """Fetch its files and build its environment, unless that is done or under way."""
+        if self._preparing is None or (self._preparing.done() and not self.build):
+            self._preparing = asyncio.create_task(self._prepare())
+        return self._preparing
+
+    async def prepared(self) -> Build:
+        if self.build:
+            return self.build
+        outcome = await asyncio.shield(self.prepare())
+        if isinstance(outcome, StartFailed):
+            raise outcome
+        return outcome
+
+    def end(self) -> None:
+        """Call this once it has no slots."""
+        if self._preparing:
+            self._preparing.cancel()
+        if self.build:
+            self.build.release()
+
+    def learn_peak(self, peak: int, reserved: int) -> int:
+        """Returns what a replica that has been seen to use this much is to count as."""
+        learnt, declared = self.version.record.learnt, self.version.spec.gpu.memory
+        self._guessed_peak = None
+        if peak > (learnt.peak_bytes or 0):
+            self.record(learnt=replace(learnt, peak_bytes=peak))
+        if declared and peak > declared and not self._has_overrun:
+            self._has_overrun = True
+            self.reporter.event(f"uses {format_size(peak)} of GPU memory, over its share of {format_size(declared)}")
+        try:
+            need = self.need()
+        except StartFailed:
+            need = None
+        return max(peak, (need and need.memory) or reserved)
+
+    def on_ready(self, slot: Slot, facts: ReplicaFacts, seconds: float, loading_seconds: float) -> None:
+        assert slot.link is not None
+        self._route.links.add(slot.link)
+        self._route.starts += 1
+        self.facts, self.last_wake = facts, WakeTime(facts.origin, seconds, facts.phases)
+        if self.is_proven:
+            others = len(self.ready()) - 1
+            self.reporter.event(f"{f'replica {others + 1} ready' if others else 'awake'} in {format_duration(seconds)}")
+        if loading_seconds > ((learnt := self.version.record.learnt).cold_start_seconds or 0):
+            self.record(learnt=replace(learnt, cold_start_seconds=loading_seconds))
+        self.is_proven, self.is_summoned, self.woke_at = True, False, monotonic()
+        self.failure, self._failed_starts = None, 0
+        self.on_change()
+
+    def on_failed(self, failure: StartFailed, need: Need | None = None) -> None:
+        if failure.is_out_of_gpu_memory and need and need.memory and self.version.spec.gpu.is_auto:
+            self._guessed_peak = 2 * need.memory
+            if (more := self.need()) and (more.memory or 0) > need.memory:
+                self.reporter.event(f"ran out of GPU memory with {need} reserved; trying again with {more}")
+                self.is_summoned = True
+                return
+        if failure is not self.failure:
+            self._failed_starts += 1
+            self._fail(failure, backoff(self._failed_starts))
+
+    def on_lost(self, how: str, was_provoked: bool, lifetime: float) -> None:
+        self._unprovoked_exits = 0 if was_provoked else self._unprovoked_exits + 1
+        if is_crash_loop(self._unprovoked_exits, lifetime):
+            failure = StartFailed(f"The model's process keeps ending soon after it starts. Last time it {how}.")
+            self._fail(failure, backoff(self._unprovoked_exits))
+        else:
+            self.reporter.event(f"the model's process {how}; replacing it")
+            self.is_summoned = True
+            self.on_change()
+
+    def on_gone(self, slot: Slot) -> None:
+        self.slots.remove(slot)
+        self._route.links -= {slot.link}
+        if slot.parting_words:
+            self.reporter.event(slot.parting_words)
+        self.on_change()
+        if not slot.task.cancelled() and (bug := slot.task.exception()):
+            self.on_failed(StartFailed(f"Stoker itself failed: {bug!r}"))
+            raise bug
+
+    async def _prepare(self) -> Build | StartFailed:
+        services, version = self.services, self.version
+        try:
+            if services.room.layout.driver_problem:
+                await services.room.read_cards()
+            cards = services.room.layout.cards_for(version.spec, version.record.pins)
+            blueprint = services.secrets.blueprint(version.spec, version.record.pins)
+            self.build = await services.pool.prepare(blueprint, cards, self.reporter)
+        except (StartFailed, SpecError, NotFound) as error:
+            failure = StartFailed(str(error))
+            self.on_failed(failure)
+            return failure
+        finally:
+            self.progress = None
+            self.on_change()
+        if self.build.environment != self.version.record.learnt.environment:
+            self.record(learnt=replace(self.version.record.learnt, environment=self.build.environment))
+        return self.build
+
+    def _fail(self, failure: StartFailed, retry_in: float) -> None:
+        if failure.traceback != (self.failure.traceback if self.failure else ""):
+            for line in failure.traceback.splitlines():
+                self.reporter.output(line)
+        if str(failure) != str(self.failure):
+            self.reporter.event(f"revision {self.version.number} failed: {failure}")
+        self.failure, self.retry_at, self.is_summoned = failure, monotonic() + retry_in, False
+        self.on_change()
+
+    def _show_progress(self, text: str) -> None:
+        self.progress = text

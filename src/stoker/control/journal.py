@@ -1,0 +1,101 @@
+"""Events and workloads' output, with secrets masked. They reach the disk a moment later, off the request path."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from stoker.control.secrets import Secrets
+from stoker.spec.units import format_size
+from stoker.store import logs, tables
+from stoker.store.records import EventRecord
+from stoker.store.store import Store
+
+_FLUSH_SECONDS = 0.2
+_LONG_LINE = 4000  # characters; the pool passes on a line that is longer still in parts
+
+
+class Display(Protocol):
+    """The server's own terminal."""
+
+    def event(self, name: str | None, text: str) -> None: ...
+
+    def output(self, name: str, line: str) -> None: ...
+
+    def progress(self, what: str, done: int, total: int) -> None: ...
+
+
+class Journal:
+    def __init__(self, store: Store, folder: Path, secrets: Secrets, display: Display) -> None:
+        self.display = display
+        self.secrets = secrets
+        self._store = store
+        self._folder = folder
+        self._events: list[EventRecord] = []
+        self._lines: dict[str, list[str]] = {}
+        self._flush_timer: asyncio.TimerHandle | None = None
+
+    def event(self, name: str | None, text: str) -> None:
+        text = self.secrets.mask.apply(text)
+        self._events.append(EventRecord(time.time(), name, text))
+        self._flush_soon()
+        self.display.event(name, text)
+
+    def add_line(self, name: str, masked_line: str) -> None:
+        self._lines.setdefault(name, []).append(masked_line + "\n")
+        self._flush_soon()
+        self.display.output(name, masked_line)
+
+    async def events(self, name: str | None, after: int | None, limit: int) -> list[EventRecord]:
+        self.flush()
+        return await self._store.run(tables.events, name, after, limit)
+
+    async def lines(self, name: str, after: int | None, count: int) -> tuple[list[str], int]:
+        self.flush()
+        return await self._store.run(lambda _: logs.read(self._folder / name, after, count))
+
+    def remove_lines(self, name: str) -> None:
+        self._lines.pop(name, None)
+        self._store.note(lambda _: logs.remove(self._folder / name))
+
+    def flush(self) -> None:
+        if self._flush_timer:
+            self._flush_timer.cancel()
+        events, lines = self._events, self._lines
+        self._events, self._lines, self._flush_timer = [], {}, None
+
+        def write_lines(_: object) -> None:
+            for name, added in lines.items():
+                logs.append(self._folder / name, "".join(added))
+
+        if lines:
+            self._store.note(write_lines)
+        if events:
+            self._store.note(tables.add_events, events)
+
+    def _flush_soon(self) -> None:
+        self._flush_timer = self._flush_timer or asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self.flush)
+
+
+class Reporter:
+    """One workload's news."""
+
+    def __init__(self, name: str, journal: Journal, on_progress: Callable[[str], None] = lambda _: None) -> None:
+        self._name = name
+        self._journal = journal
+        self._on_progress = on_progress
+        self._line_start = ""
+
+    def event(self, text: str) -> None:
+        self._journal.event(self._name, text)
+
+    def output(self, line: str) -> None:
+        mask, line, is_part = self._journal.secrets.mask, self._line_start + line, len(line) > _LONG_LINE
+        shown, self._line_start = mask.apply_to_start(line) if is_part else (mask.apply(line), "")
+        self._journal.add_line(self._name, shown)
+
+    def progress(self, what: str, done: int, total: int) -> None:
+        what = self._journal.secrets.mask.apply(what)
+        self._on_progress(f"{what}: {100 * done // total}% of {format_size(total)}" if total else what)
+        self._journal.display.progress(what, done, total)

@@ -1,0 +1,174 @@
+"""The difference between a file and what has been applied."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from stoker import views
+from stoker.control.endpoint import Endpoint
+from stoker.control.registry import Registry, Update
+from stoker.control.tokens import may_manage
+from stoker.control.version import Version
+from stoker.core.cards import require_cards
+from stoker.spec.errors import Collector, SpecError, without_credentials
+from stoker.spec.pins import Pins
+from stoker.spec.project import Project
+from stoker.store.records import Learnt, PoolRecord, RevisionRecord, TokenRecord, WorkloadRecord
+
+
+class Planner:
+    def __init__(
+        self, registry: Registry, project: Project, file: dict[str, Any], who: TokenRecord, found: Collector
+    ) -> None:
+        self.update = Update()
+        self.changes: list[views.Change] = []
+        self.notes: list[str] = []
+        self.layout = registry.services.room.layout
+        self._registry = registry
+        self._project = project
+        self._file = file
+        self._who = who
+        self._found = found
+        self._now = time.time()
+
+    def plan(self, pins: Mapping[str, Pins], prune: bool, canary_percent: int | None) -> None:
+        for name in self._project.pools:
+            with self._found.at("pools", name):
+                self._plan_pool(name)
+        self._plan_leftover_endpoints(prune)
+        self._plan_leftover_pools(prune)
+        for name, spec in self._project.endpoints.items():
+            document = self._file["endpoints"][name]
+            record = RevisionRecord(name, 1, document, pins[name], self._now, self._who.holder)
+            self._plan_endpoint(Version(record, spec), canary_percent)
+        for name, endpoint in self._registry.endpoints.items():
+            is_elsewhere = name not in self._project.endpoints and name not in self.update.removed_workloads
+            if is_elsewhere and self._loses_cards(endpoint):
+                self._revise(endpoint, endpoint.rollout.newest.version, ["its pool's cards change"], is_forced=True)
+
+    def _plan_pool(self, name: str) -> None:
+        spec, applied = self._project.pools[name], self._registry.pools.get(name)
+        if self.layout.pools.get(name) == spec:
+            return
+        if self._who.role != "admin":
+            raise SpecError("Only an admin may add or change a pool.")
+        if applied and applied.project != self._project.project:
+            raise SpecError(f"Project {applied.project} has set this pool otherwise. Leave it out, or change it there.")
+        self.layout = replace(self.layout, declared={**self.layout.declared, name: spec})
+        if spec.cards and not self.layout.driver_problem:
+            require_cards(self.layout.offered_to(name), spec.cards)
+        self.update.pools.append(PoolRecord(name, self._project.project, self._file["pools"][name] or {}))
+        self.changes.append(views.Change(name, "pool", "update" if applied else "create"))
+
+    def _plan_leftover_endpoints(self, prune: bool) -> None:
+        leftovers = [
+            name
+            for name, endpoint in self._registry.endpoints.items()
+            if endpoint.record.project == self._project.project
+            and name not in self._project.endpoints
+            and may_manage(self._who, endpoint.record.owner)
+        ]
+        if prune:
+            self.update.removed_workloads = leftovers
+            self.changes += [views.Change(name, "endpoint", "remove") for name in leftovers]
+        elif leftovers:
+            self.notes.append(
+                f"No longer in the file, and left as they are: {', '.join(leftovers)}. --prune removes them."
+            )
+
+    def _plan_leftover_pools(self, prune: bool) -> None:
+        staying = {name: endpoint.spec for name, endpoint in self._registry.endpoints.items()} | self._project.endpoints
+        used = {spec.pool for name, spec in staying.items() if name not in self.update.removed_workloads} - {"local"}
+        for name, pool in self._registry.pools.items():
+            if pool.project != self._project.project or name in self._project.pools or self._who.role != "admin":
+                continue
+            if prune and name not in used:
+                self.update.removed_pools.append(name)
+                self.changes.append(views.Change(name, "pool", "remove"))
+                self.layout = replace(
+                    self.layout, declared={k: v for k, v in self.layout.declared.items() if k != name}
+                )
+            else:
+                why = "Endpoints use it." if name in used else "--prune removes them."
+                self.notes.append(f"Pool {name} is no longer in the file, and keeps its settings. {why}")
+
+    def _plan_endpoint(self, version: Version, canary_percent: int | None) -> None:
+        name = version.record.workload
+        if (endpoint := self._registry.endpoints.get(name)) is None:
+            record = WorkloadRecord(name, "endpoint", self._project.project, self._who.holder, self._expiry(version))
+            self.update.workloads.append(record)
+            self.update.versions.append(version)
+            pins = {key: pin for key, pin in vars(version.record.pins).items() if pin and pin.version}
+            details = [f"{key}: {pin.version}" for key, pin in pins.items()]
+            self.changes.append(views.Change(name, "endpoint", "create", details, 1))
+            return
+        newest = endpoint.rollout.newest
+        details = [_describe(key, newest.version, version) for key in version.differences(newest.version)]
+        if loses_cards := self._loses_cards(endpoint):
+            details.append("its pool's cards change")
+        if has_failed := bool(newest.failure and not newest.is_proven):
+            details = details or [f"revision {newest.version.number} failed, so it is tried again"]
+        if not details:
+            self.changes.append(views.Change(name, "endpoint", "unchanged"))
+            return
+        self.update.workloads.append(replace(endpoint.record, expires_at=self._expiry(version)))
+        is_same_canary = endpoint.rollout.candidate is not None and version.runs_as(newest.version)
+        percent = canary_percent or (newest.version.record.canary_percent if is_same_canary else None)
+        self._revise(endpoint, version.changed(canary_percent=percent), details, loses_cards or has_failed)
+
+    def _revise(self, endpoint: Endpoint, version: Version, details: list[str], is_forced: bool) -> None:
+        version = next_version(endpoint, version, self._who, "; ".join(details))
+        self.update.versions.append(version)
+        self.update.forced |= {endpoint.name} if is_forced else set()
+        self.changes.append(views.Change(endpoint.name, "endpoint", "update", details, version.number))
+
+    def _loses_cards(self, endpoint: Endpoint) -> bool:
+        """Whether it could be running somewhere that the pools, as they are about to be, don't allow."""
+        before, version = self._registry.services.room.layout, endpoint.rollout.newest.version
+        if before.declared == self.layout.declared:
+            return False
+        try:
+            old = before.cards_for(version.spec, version.record.pins)
+        except SpecError:
+            return False
+        try:
+            new = self.layout.cards_for(version.spec, version.record.pins)
+        except SpecError:
+            return True
+        return bool(old) != bool(new) or any(card not in new for card in old)
+
+    def _expiry(self, version: Version) -> float | None:
+        return self._now + version.spec.expires if version.spec.expires else None
+
+
+def next_version(endpoint: Endpoint, like: Version, who: TokenRecord, note: str) -> Version:
+    """What was learnt of the same weights still holds; the start time is the best guess for any."""
+    newest = endpoint.rollout.newest.version
+    has_same_weights = {"model", "files", "dtype", "code"}.isdisjoint(like.differences(newest))
+    peak = like.record.learnt.peak_bytes or (newest.record.learnt.peak_bytes if has_same_weights else None)
+    return like.changed(
+        number=endpoint.rollout.last_number + 1,
+        created_at=time.time(),
+        author=who.holder,
+        note=note,
+        status="pending",
+        learnt=Learnt(like.record.learnt.environment, peak, newest.record.learnt.cold_start_seconds),
+    )
+
+
+def _describe(key: str, old: Version, new: Version) -> str:
+    before, after = old.record.document.get(key), new.record.document.get(key)
+    if key == "env":  # its values are often secrets in all but name
+        names = {name for name, _ in old.spec.env.items() ^ new.spec.env.items()}
+        return f"env: {', '.join(sorted(names))}"
+    if key == "code" or getattr(old.spec, key) == getattr(new.spec, key):
+        pins = [getattr(version.record.pins, key) for version in (old, new)]
+        before, after = (pin and (pin.version or pin.key[:12]) for pin in pins)
+    return f"{key}: {_shown(before)} -> {_shown(after)}"
+
+
+def _shown(value: object) -> str:
+    text = "not set" if value is None else value if isinstance(value, str) else json.dumps(value)
+    return without_credentials(text)[:200]

@@ -1,0 +1,51 @@
+"""What callers are told when an endpoint can't take their request."""
+
+import time
+from datetime import UTC, datetime
+
+from stoker.control.fleet import Fleet
+from stoker.core.duty import Duty, Mode
+from stoker.core.lifecycle import Stage
+from stoker.gateway.answers import error
+from stoker.gateway.route import Refusal
+
+_RETRY_STOPPED_SECONDS = 300
+
+
+def when_shut(name: str, duty: Duty) -> Refusal | None:
+    if duty.is_open:
+        return None
+    code, opens_at = "stopped" if duty.mode is Mode.STOPPED else "closed", duty.opens_at
+    if opens_at is None:
+        message = f"{name} is {code} until its owner runs `stoker start {name}`."
+        return lambda: error(503, code, message, _RETRY_STOPPED_SECONDS)
+    shown = iso_time(opens_at)
+    return lambda: error(503, code, f"{name} is {code}. It opens at {shown}.", opens_at - time.time(), opens_at=shown)
+
+
+def when_failed(name: str, retry_at: float) -> Refusal:
+    message = f"{name} can't start. Its owner can see why with `stoker ls` and `stoker logs {name}`."
+    return lambda: error(503, "start_failed", message, retry_at - time.monotonic())
+
+
+def when_removed(name: str) -> Refusal:
+    return lambda: error(404, "no_such_endpoint", f"{name} has been removed.")
+
+
+def when_stopping() -> Refusal:
+    return lambda: error(503, "stopping", "The server is stopping.", 1)
+
+
+def waiting_for(fleet: Fleet, is_for_callers: bool = False) -> str:
+    """Callers are not told what else runs on the cards."""
+    if fleet.build is None:
+        return "the model's files to be fetched"
+    for slot in fleet.slots:
+        if slot.stage is Stage.WAITING and slot.waiting:
+            return "room on a GPU" if is_for_callers else slot.waiting.reason
+    return "the model to load"
+
+
+def iso_time(seconds: float) -> str:
+    latest = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+    return datetime.fromtimestamp(min(seconds, latest), UTC).isoformat(timespec="seconds")

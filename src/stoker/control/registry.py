@@ -1,0 +1,160 @@
+"""All that has been applied. A change is stored first, and only then made."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Collection, Coroutine, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stoker.control import refusals
+from stoker.control.endpoint import Endpoint
+from stoker.control.errors import NotFound
+from stoker.control.services import Services
+from stoker.control.version import Version
+from stoker.core.admission import Demand, admit
+from stoker.core.guarantees import Homes
+from stoker.core.layout import Layout
+from stoker.gateway.paths import Routes
+from stoker.spec.errors import SpecError, did_you_mean
+from stoker.spec.project import parse_endpoint, parse_pool
+from stoker.store import tables
+from stoker.store.records import LIVE, Changes, PoolRecord, WorkloadRecord
+
+_MOST_LEFT_AWAKE = 20  # after a larger apply, each model sleeps as soon as it has proved itself
+
+
+@dataclass
+class Update:
+    workloads: list[WorkloadRecord] = field(default_factory=list)
+    versions: list[Version] = field(default_factory=list)
+    forced: set[str] = field(default_factory=set)  # these get new processes even if nothing about them differs
+    pools: list[PoolRecord] = field(default_factory=list)
+    removed_workloads: list[str] = field(default_factory=list)
+    removed_pools: list[str] = field(default_factory=list)
+    homes: Homes | None = None
+
+
+class Registry:
+    def __init__(self, services: Services, routes: Routes) -> None:
+        self.services = services
+        self.endpoints: dict[str, Endpoint] = {}
+        self.leaving: set[Endpoint] = set()
+        self.pools: dict[str, PoolRecord] = {}
+        self.lock = asyncio.Lock()  # held from looking at the state until the change is made
+        self._routes = routes
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def homes(self) -> Homes:
+        return {name: endpoint.homes for name, endpoint in self.endpoints.items() if endpoint.homes}
+
+    def find(self, name: str) -> Endpoint:
+        if name not in self.endpoints:
+            hint = did_you_mean(name, self.endpoints)
+            raise NotFound(f"There is no workload {name[:100]!r}.{hint} `stoker ls` lists them.")
+        return self.endpoints[name]
+
+    def demands(self, layout: Layout, left_out: Collection[str] = ()) -> list[Demand]:
+        """Of the endpoints that use cards."""
+        found = []
+        for name, endpoint in self.endpoints.items():
+            with suppress(SpecError):  # it fails by itself, and holds nothing
+                if name not in left_out and (made := demand(endpoint.record, endpoint.rollout.newest.version, layout)):
+                    found.append(made)
+        return found
+
+    async def load(self) -> None:
+        store, room = self.services.store, self.services.room
+        self._set_pools({record.name: record for record in await store.run(tables.pools)})
+        await room.read_cards()
+        workloads = {record.name: record for record in await store.run(tables.workloads)}
+        revisions = sorted(await store.run(tables.revisions), key=lambda record: (record.workload, record.number))
+        for name, group in itertools.groupby(revisions, lambda record: record.workload):
+            endpoint, records = self._add(workloads[name]), list(group)
+            for record in (record for record in records if record.status in LIVE or record is records[-1]):
+                endpoint.rollout.restore(Version(record, parse_endpoint(record.document)))
+        self._set_homes(admit(self.demands(room.layout), (), room.layout.cards(), {}, time.time())[0])
+        for endpoint in self.endpoints.values():
+            endpoint.reconcile()
+
+    async def commit(self, update: Update) -> None:
+        """Call this with the lock held. It goes through even if the caller goes away."""
+        await asyncio.shield(self._in_background(self._commit(update)))
+
+    async def close(self, drained: Coroutine[Any, Any, None]) -> None:
+        everything = [*self.endpoints.values(), *self.leaving]
+        for endpoint in everything:
+            endpoint.end(refusals.when_stopping())
+        await drained
+        for endpoint in everything:
+            endpoint.abort()
+
+    async def _commit(self, update: Update) -> None:
+        revisions = [version.record for version in update.versions]
+        changes = Changes(update.workloads, revisions, update.pools, update.removed_workloads, update.removed_pools)
+        await self.services.store.run(tables.commit, changes)
+        pools = self.pools | {record.name: record for record in update.pools}
+        self._set_pools({name: record for name, record in pools.items() if name not in update.removed_pools})
+        for name in update.removed_workloads:
+            self._remove(self.endpoints.pop(name))
+        for record in update.workloads:
+            (self.endpoints.get(record.name) or self._add(record)).record = record
+        for version in update.versions:
+            name = version.record.workload
+            self.endpoints[name].rollout.adopt(version, name in update.forced, len(revisions) <= _MOST_LEFT_AWAKE)
+        if update.homes is not None:
+            self._set_homes(update.homes)
+        for name in {record.name for record in update.workloads} | {record.workload for record in revisions}:
+            self.endpoints[name].reconcile()
+
+    def _add(self, record: WorkloadRecord) -> Endpoint:
+        endpoint = self.endpoints[record.name] = Endpoint(record, self.services, self._on_expired)
+        self._routes.add(endpoint.route)
+        return endpoint
+
+    def _remove(self, endpoint: Endpoint) -> None:
+        async def see_off() -> None:
+            await endpoint.ended.wait()
+            self.leaving.discard(endpoint)
+            if endpoint.name not in self.endpoints:
+                self.services.journal.remove_lines(endpoint.name)
+
+        self._routes.remove(endpoint.name)
+        self.leaving.add(endpoint)
+        endpoint.end(refusals.when_removed(endpoint.name))
+        self._in_background(see_off())
+
+    def _on_expired(self, endpoint: Endpoint) -> None:
+        async def expire() -> None:
+            async with self.lock:  # an apply may have renewed it meanwhile
+                if self.endpoints.get(endpoint.name) is endpoint and endpoint.record.expires_at == expires_at:
+                    await self.commit(Update(removed_workloads=[endpoint.name]))
+                    self.services.journal.event(endpoint.name, "expired, and was removed")
+
+        expires_at = endpoint.record.expires_at
+        self._in_background(expire())
+
+    def _set_pools(self, pools: Mapping[str, PoolRecord]) -> None:
+        room, self.pools = self.services.room, dict(pools)
+        room.layout = replace(room.layout, declared={name: parse_pool(pools[name].document) for name in pools})
+        room.reconsider()
+
+    def _set_homes(self, homes: Homes) -> None:
+        for name, endpoint in self.endpoints.items():
+            if endpoint.homes != homes.get(name, ()):
+                endpoint.homes = homes.get(name, ())
+                endpoint.poke()
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+def demand(workload: WorkloadRecord, version: Version, layout: Layout) -> Demand | None:
+    """None on the CPU. Raises SpecError if it has nowhere to run."""
+    need = layout.need(version.spec, version.record.pins, version.record.learnt.peak_bytes)
+    return Demand(workload.name, workload.owner, version.spec, need) if need else None

@@ -1,0 +1,124 @@
+"""The reservations on this machine's cards. It reads the cards, and carries out placement's decisions."""
+
+import asyncio
+import itertools
+import math
+from contextlib import suppress
+from dataclasses import replace
+from time import monotonic
+
+from stoker.control.claim import Claim, Tenant
+from stoker.core.cards import Card
+from stoker.core.footprint import Need
+from stoker.core.layout import Layout
+from stoker.core.placement import allocate
+from stoker.core.usage import foreign_memory, is_released
+from stoker.pools.interface import Pool, StartFailed
+from stoker.spec.errors import SpecError
+
+_WATCH_SECONDS = 0.025  # while a model loads or lets go: a loading peak can be brief
+_LOOK_SECONDS = 1
+_RELEASE_SECONDS = 10  # memory that has not come back by then counts as another program's
+
+
+class Room:
+    def __init__(self, pool: Pool, layout: Layout) -> None:
+        self.layout = layout
+        self.claims: dict[int, Claim] = {}
+        self.foreign: dict[str, int] = {}
+        self._pool = pool
+        self._ids = itertools.count(1)
+        self._news = asyncio.Event()
+        self._reading = asyncio.Lock()
+
+    def claim(self, tenant: Tenant, need: Need) -> Claim:
+        claim = Claim(next(self._ids), tenant, need, monotonic())
+        self.claims[claim.id] = claim
+        self.reconsider()
+        return claim
+
+    def reconsider(self) -> None:
+        self._news.set()
+
+    async def release(self, claim: Claim) -> None:
+        """Call this once its process has gone. Returns when the cards show its memory as free."""
+        self.reconsider()
+        if claim.pid and claim.occupants:
+            claim.ended_at = monotonic()
+            await claim.released.wait()
+        self.claims.pop(claim.id, None)
+
+    async def read_cards(self) -> None:
+        async with self._reading:
+            began, cards, problem = monotonic(), [], None
+            try:
+                cards = await self._pool.cards()
+            except SpecError as error:
+                problem = str(error)
+            self.layout = replace(self.layout, real=cards, driver_problem=problem)
+            self._take_reading(cards, began)
+
+    async def run(self) -> None:
+        while True:
+            self._news.clear()
+            on_real_cards = [claim for claim in self.claims.values() if not claim.is_simulated]
+            if on_real_cards:
+                await self.read_cards()
+            wait = self._allocate() - monotonic()
+            if on_real_cards:
+                is_changing = any(claim.is_changing for claim in self.claims.values())
+                wait = min(wait, _WATCH_SECONDS if is_changing else _LOOK_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait if math.isfinite(wait) else None):
+                    await self._news.wait()
+
+    def _take_reading(self, cards: list[Card], began: float) -> None:
+        by_id = {card.id: card for card in cards}
+        for claim in self.claims.values():
+            claim.measure(by_id, began)
+        for claim in [claim for claim in self.claims.values() if claim.ended_at < began]:
+            if began > claim.ended_at + _RELEASE_SECONDS or self._has_let_go(claim, cards):
+                self._disturb(claim.cards)
+                del self.claims[claim.id]
+                claim.released.set()
+        for card in cards:
+            occupants = [claim.occupants[card.id] for claim in self.claims.values() if card.id in claim.occupants]
+            self.foreign[card.id] = foreign_memory(card, occupants)
+        for claim in self.claims.values():
+            if claim.tenant.stage.is_live:
+                claim.foreign_before = dict(self.foreign)
+
+    def _has_let_go(self, claim: Claim, cards: list[Card]) -> bool:
+        for card in (card for card in cards if card.id in claim.occupants):
+            others = [c.occupants[card.id] for c in self.claims.values() if c is not claim and card.id in c.occupants]
+            if not is_released(claim.occupants[card.id], card, others, claim.foreign_before.get(card.id, 0)):
+                return False
+        return True
+
+    def _allocate(self) -> float:
+        waiting = [claim for claim in self.claims.values() if not claim.granted.done()]
+        if problem := self.layout.driver_problem:
+            for claim in (claim for claim in waiting if not claim.is_simulated):
+                claim.granted.set_exception(StartFailed(problem))
+        waiters = [claim.tenant.as_waiter(claim) for claim in waiting if not claim.granted.done()]
+        if not waiters:
+            return math.inf
+        cards = {card.id: card for card in self.layout.cards()}
+        holders = [claim.tenant.as_holder(claim) for claim in self.claims.values() if claim.cards]
+        allocation = allocate(list(cards.values()), self.foreign, holders, waiters, monotonic())
+        # Nothing is awaited between the snapshot and this, so a replica that was idle there takes no more requests.
+        for claim_id, for_whom in allocation.evictions.items():
+            self.claims[claim_id].tenant.make_room_for(for_whom)
+        for claim_id, granted in allocation.grants.items():
+            is_alone = not self._disturb(granted)
+            self.claims[claim_id].grant([cards[card] for card in granted], is_alone, self.foreign)
+        for claim_id, why in allocation.waiting.items():
+            self.claims[claim_id].tenant.wait_for(why)
+        return allocation.until
+
+    def _disturb(self, cards: tuple[str, ...]) -> bool:
+        """A change in these cards' memory no longer tells the size of a loading model. Returns whether there is one."""
+        changing = [claim for claim in self.claims.values() if claim.is_changing and set(claim.cards) & set(cards)]
+        for claim in changing:
+            claim.is_alone = False
+        return bool(changing)

@@ -1,0 +1,45 @@
+"""What all endpoints share."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from stoker.control.journal import Journal
+from stoker.control.room import Room
+from stoker.control.secrets import Secrets
+from stoker.pools.interface import Pool
+from stoker.store.store import Store
+
+_LONGEST_PERMIT = 10
+
+
+class Permits:
+    """Keeps a large apply from starting everything at once. A permit lapses, so a slow model holds nobody up."""
+
+    def __init__(self) -> None:
+        self._free = asyncio.Semaphore(max(4, os.cpu_count() or 1))
+
+    @asynccontextmanager
+    async def take(self) -> AsyncIterator[None]:
+        await self._free.acquire()
+        loop = asyncio.get_running_loop()
+        given_back = loop.create_future()
+        given_back.add_done_callback(lambda _: self._free.release())
+        lapse = loop.call_later(_LONGEST_PERMIT, given_back.cancel)
+        try:
+            yield
+        finally:
+            lapse.cancel()
+            given_back.cancel()
+
+
+@dataclass(frozen=True)
+class Services:
+    pool: Pool
+    room: Room
+    store: Store
+    journal: Journal
+    secrets: Secrets
+    permits: Permits = field(default_factory=Permits)

@@ -1,0 +1,80 @@
+"""Carries out the lifecycle's decisions for one fleet."""
+
+import math
+from dataclasses import dataclass
+
+from stoker.control.fleet import Fleet
+from stoker.control.slot import Slot
+from stoker.core.duty import Duty, Mode
+from stoker.core.guarantees import Home, assign_homes
+from stoker.core.lifecycle import Replica, Snapshot, Stage, decide
+from stoker.core.turns import Rank
+from stoker.gateway.route import Route
+from stoker.spec.units import format_duration
+
+
+@dataclass(frozen=True)
+class Part:
+    """What falls to one fleet of what its endpoint has to do."""
+
+    floor: int
+    for_load: int
+    held_requests: int
+
+
+def steer(fleet: Fleet, part: Part | None, duty: Duty, route: Route, now: float) -> float:
+    """A fleet with no part drains. Returns when to look again."""
+    last_used = max(route.last_used, fleet.woke_at)
+    if fleet.failure and fleet.is_proven and part and now >= fleet.retry_at and not fleet.slots:
+        # With nobody calling, trying again would only take the card. The next request tries instead.
+        fleet.is_summoned = duty.is_open and now < last_used + duty.sleep_after
+        if not (fleet.is_summoned or part.floor):
+            fleet.failure = None
+    if fleet.is_proven and not duty.is_open:
+        fleet.is_summoned = False
+    slots = list(fleet.slots)
+    snapshot = Snapshot(
+        tuple(Replica(s.stage, s.link.last_progress if s.link and s.link.owed else None) for s in slots),
+        last_used,
+        duty.sleep_after,
+        fleet.policy.predict_timeout,
+        floor=part.floor if part else 0,
+        for_load=part.for_load if part else 0,
+        open_requests=route.open_requests,
+        held_requests=part.held_requests if part else 0,
+        is_open=duty.is_open and part is not None,
+        is_summoned=fleet.is_summoned and duty.mode is not Mode.STOPPED and part is not None,
+        retry_at=fleet.retry_at,
+    )
+    steps = decide(snapshot, now)
+    for at in steps.hung:
+        silence = f"gave no answer for {format_duration(fleet.policy.predict_timeout)}"
+        fleet.reporter.event(f"the model {silence}; replacing it (`predict_timeout` sets the limit)")
+        slots[at].abort(504, "model_hung", f"The model {silence}, and is being replaced.")
+        fleet.is_summoned = True
+        fleet.on_change()
+    for at in steps.retire:
+        slots[at].retire(_why_retired(fleet, snapshot, now))
+    fleet.slots += [Slot(fleet) for _ in range(steps.start)]
+    return min(steps.until, fleet.retry_at if fleet.failure and now < fleet.retry_at else math.inf)
+
+
+def rank(fleet: Fleet, kept: int, homes: tuple[Home, ...]) -> None:
+    """Say how firmly each replica holds its room. The `kept` oldest are never put to sleep for it."""
+    live = [slot for slot in fleet.slots if slot.stage.is_live]
+    assigned = assign_homes(homes[:kept], [slot.cards or None for slot in live[:kept]])
+    for at, slot in enumerate(live):
+        slot.home = assigned[at] if at < kept else None
+        new = Rank.GUARANTEED if slot.home else Rank.KEPT if at < kept else Rank.SPARE if at else Rank.ORDINARY
+        if new is not slot.rank and slot.claim:
+            fleet.services.room.reconsider()
+        slot.rank = new
+
+
+def _why_retired(fleet: Fleet, snapshot: Snapshot, now: float) -> str | None:
+    if not snapshot.is_open or now - snapshot.last_used == math.inf:
+        return None
+    if snapshot.floor or now < snapshot.last_used + snapshot.sleep_after:
+        return "one replica fewer"
+    is_last = sum(slot.stage is Stage.READY for slot in fleet.slots) == 1
+    return f"asleep after {format_duration(snapshot.sleep_after)} idle" if is_last else None

@@ -1,0 +1,63 @@
+"""The machine's cards as the pools divide them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from stoker.core.cards import Card, chosen_cards, simulated_cards
+from stoker.core.footprint import Need, eligible_cards, need_of
+from stoker.spec.endpoint import EndpointSpec
+from stoker.spec.errors import SpecError, did_you_mean
+from stoker.spec.pins import Pins
+from stoker.spec.pool import PoolSpec
+
+LOCAL = "local"
+
+
+@dataclass(frozen=True)
+class Layout:
+    real: Sequence[Card] = ()
+    driver_problem: str | None = None
+    simulated: Sequence[tuple[str, int]] = ()  # by the server's flag, in place of the real ones
+    declared: Mapping[str, PoolSpec] = field(default_factory=dict)
+
+    @property
+    def pools(self) -> dict[str, PoolSpec]:
+        return {LOCAL: PoolSpec(), **self.declared}
+
+    def offered_to(self, pool: str) -> Sequence[Card]:
+        """Before its `cards` chooses among them."""
+        if own := self.pools[pool].simulate_gpus:
+            return simulated_cards(pool, own)
+        return simulated_cards("server", self.simulated) if self.simulated else self.real
+
+    def cards_of(self, pool: str) -> list[Card]:
+        return chosen_cards(self.offered_to(pool), self.pools[pool].cards)
+
+    def cards(self) -> list[Card]:
+        return list({card.id: card for pool in self.pools for card in self.cards_of(pool)}.values())
+
+    def cards_for(self, spec: EndpointSpec, pins: Pins) -> list[Card]:
+        """Those that could hold it; none if it runs on the CPU. Raises SpecError if it has nowhere to run."""
+        if spec.pool not in self.pools:
+            raise SpecError(f"There is no pool `{spec.pool}`.{did_you_mean(spec.pool, self.pools)} Add it to `pools`.")
+        if is_scikit_learn(pins) and (spec.gpu.count or spec.gpu.memory):
+            raise SpecError("scikit-learn can't use a GPU. Leave `gpu` out.")
+        if spec.gpu.count == 0 or is_scikit_learn(pins):
+            return []
+        cards = self.cards_of(spec.pool)
+        if self.driver_problem and not any(card.is_simulated for card in self.offered_to(spec.pool)):
+            raise SpecError(self.driver_problem)
+        if self.pools[spec.pool].cards and not cards:
+            raise SpecError(f"None of the cards that pool {spec.pool} names is there. Check with `nvidia-smi -L`.")
+        return eligible_cards(spec.gpu, cards, spec.pool)
+
+    def need(self, spec: EndpointSpec, pins: Pins, peak: int | None) -> Need | None:
+        """None on the CPU."""
+        cards = self.cards_for(spec, pins)
+        return (
+            need_of(spec.gpu, cards, sum(pin.size for pin in (pins.model, pins.files) if pin), peak) if cards else None
+        )
+
+
+def is_scikit_learn(pins: Pins) -> bool:
+    return pins.model is not None and pins.model.entry.lower().endswith(".joblib")

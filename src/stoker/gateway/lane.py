@@ -1,0 +1,61 @@
+"""The replicas of one revision, and the requests that wait for them."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from stoker.gateway.answers import Caller
+from stoker.gateway.link import Link
+
+
+class Held(NamedTuple):
+    body: bytes
+    caller: Caller
+    expiry: asyncio.TimerHandle | None
+
+
+class Lane:
+    def __init__(self) -> None:
+        self.held: OrderedDict[int, Held] = OrderedDict()
+        self.links: Sequence[Link] = ()
+        self.forward: Callable[[int, bytes, Caller], bool] = self._forward_to_least_busy
+
+    @property
+    def is_admitting(self) -> bool:
+        return any(link.is_admitting for link in self.links)
+
+    def use(self, links: Sequence[Link]) -> None:
+        self.links = links
+        self.forward = links[0].forward if len(links) == 1 else self._forward_to_least_busy
+        for link in links:
+            link.feed_from(self.held, self._forward_held)
+        self._forward_held()
+
+    def take_over(self, other: "Lane") -> None:
+        """Requests keep the order in which they came."""
+        if other.held:
+            self.held.update(other.held)
+            other.held.clear()
+            for request_id in sorted(self.held):
+                self.held.move_to_end(request_id)
+
+    def release(self, request_id: int) -> Held:
+        held = self.held.pop(request_id)
+        if held.expiry:
+            held.expiry.cancel()
+        return held
+
+    def _forward_to_least_busy(self, request_id: int, body: bytes, caller: Caller) -> bool:
+        return any(link.forward(request_id, body, caller) for link in sorted(self.links, key=_backlog))
+
+    def _forward_held(self) -> None:
+        while self.held:
+            request_id, held = next(iter(self.held.items()))
+            if not self.forward(request_id, held.body, held.caller):
+                return
+            self.release(request_id)
+
+
+def _backlog(link: Link) -> int:
+    return len(link.owed)

@@ -1,0 +1,38 @@
+"""`stoker server`: the one that keeps its state."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from stoker.control.control import Control
+from stoker.control.journal import Display
+from stoker.core.cards import describe
+from stoker.home import Home
+from stoker.server.listening import Listening, listen
+from stoker.server.running import Setup, run
+from stoker.server.settings import Settings, remember, remembered
+
+
+def serve(home: Home, settings: Settings, display: Display, say: Callable[[str], None]) -> None:
+    with home.claim(), listen(settings, remembered(home)) as listening:
+        ports = {"port": listening.gateway.getsockname()[1], "api_port": listening.api.getsockname()[1]}
+        remember(home, replace(settings, **ports))
+
+        async def greet(control: Control) -> None:
+            control.journal.event(None, "server started")
+            say(_greeting(home, listening, control))
+
+        run(Setup(home, settings, listening, display), greet)
+
+
+def _greeting(home: Home, listening: Listening, control: Control) -> str:
+    layout = control.room.layout
+    access = "" if listening.is_private else " (callers need a token)"
+    lines = [
+        f"Gateway      {listening.gateway_url(None)}{access}",
+        f"Control API  {listening.api_url()}",
+        f"Cards        {describe(layout.cards()) or layout.driver_problem or 'none; models run on the CPU'}",
+        f"Home         {home.path}",
+    ]
+    if not listening.is_private and not listening.tls and not listening.public_url:
+        lines.append("Tokens and secrets cross the network unencrypted. Give --tls-cert and --tls-key.")
+    return "\n".join(lines)

@@ -1,0 +1,100 @@
+"""The server's two ports, and the addresses that they are known by."""
+
+import errno
+import ipaddress
+import re
+import resource
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from stoker.gateway.access import is_loopback
+from stoker.gateway.listener import BACKLOG
+from stoker.server.settings import Settings
+from stoker.spec.errors import SpecError
+
+_OPEN_FILES = 65_536
+
+
+@dataclass(frozen=True)
+class Listening:
+    gateway: socket.socket
+    api: socket.socket
+    tls: ssl.SSLContext | None
+    certificate: str | None  # the server's own, in PEM
+    public_url: str | None
+
+    @property
+    def is_private(self) -> bool:
+        """Whether only this machine can call. A public address means that a proxy lets others in."""
+        hosts = [self.gateway.getsockname()[0], urlsplit(self.public_url or "//localhost").hostname or ""]
+        return all(map(is_loopback, hosts))
+
+    def api_url(self) -> str:
+        return self._url(self.api, None)
+
+    def gateway_url(self, known_as: str | None) -> str:
+        return self.public_url or self._url(self.gateway, known_as)
+
+    def _url(self, bound: socket.socket, known_as: str | None) -> str:
+        host, port = bound.getsockname()[:2]
+        if ipaddress.ip_address(host).is_unspecified:
+            host = known_as or "127.0.0.1"
+        return f"{'https' if self.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+@contextmanager
+def listen(settings: Settings, before: Settings | None = None) -> Iterator[Listening]:
+    """For a port of 0, the one from `before` is as good as any other."""
+    allow_many_connections()
+    tls, certificate = _load_certificate(settings)
+    with (
+        _bind(settings.host, settings.port, before.port if before else 0, "--port") as gateway,
+        _bind(settings.host, settings.api_port, before.api_port if before else 0, "--api-port") as api,
+    ):
+        yield Listening(gateway, api, tls, certificate, settings.url.rstrip("/") if settings.url else None)
+
+
+def _bind(host: str, port: int, preferred: int, option: str) -> socket.socket:
+    def bound(to: int) -> socket.socket:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, to), family=family, backlog=BACKLOG, dualstack_ipv6=host == "::")
+
+    with suppress(OSError):
+        return bound(port or preferred)
+    try:
+        return bound(port)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise SpecError(f"Port {port} is in use. Choose another with {option}.") from None
+        raise SpecError(f"Port {port} of {host} can't be opened: {error}. Check --host and {option}.") from None
+
+
+def _load_certificate(settings: Settings) -> tuple[ssl.SSLContext | None, str | None]:
+    if not (settings.tls_cert or settings.tls_key):
+        return None, None
+    if not (settings.tls_cert and settings.tls_key):
+        raise SpecError("TLS needs both --tls-cert and --tls-key.")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password=b"")
+        chain = Path(settings.tls_cert).read_text(errors="replace")
+    except OSError as error:
+        raise SpecError(
+            f"{settings.tls_cert} and {settings.tls_key} can't be used for TLS: {error}. They must be a PEM "
+            "certificate and its own key, with no passphrase."
+        ) from None
+    own = re.search(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", chain, re.DOTALL)
+    return context, own[0] if own else None
+
+
+def allow_many_connections() -> None:
+    """The usual limit of 1,024 open files would be reached before the queue is full."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,126 @@
+"""A server's life: load, listen, and drain when a signal comes."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+import uvloop
+from fastapi import FastAPI
+
+from stoker.api.app import create_app
+from stoker.api.context import Context
+from stoker.control.control import Control, Limits
+from stoker.control.journal import Display
+from stoker.gateway import listener
+from stoker.home import Home, ServerAddress
+from stoker.host.environment import host_memory
+from stoker.pools.local.pool import LocalPool
+from stoker.server.listening import Listening
+from stoker.server.settings import Settings
+from stoker.spec.gpu import parse_simulated
+from stoker.spec.units import parse_size
+from stoker.store.folders import clear_unfinished
+from stoker.store.store import Store
+
+_DRAIN_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Setup:
+    home: Home
+    settings: Settings
+    listening: Listening
+    display: Display
+    own_folder: Path | None = None  # for `stoker serve`: its code runs from here, and nothing is kept
+
+
+def run(setup: Setup, on_listening: Callable[[Control], Coroutine[Any, Any, None]]) -> None:
+    """Serve until a signal comes, or until `on_listening` raises."""
+    with closing(Store(None if setup.own_folder else setup.home.database)) as store:
+        uvloop.run(_Server(setup, store).run(on_listening))
+
+
+class _Server:
+    def __init__(self, setup: Setup, store: Store) -> None:
+        self._setup = setup
+        self._store = store
+        self._stops = 0
+        self._is_stopping = asyncio.Event()
+
+    async def run(self, on_listening: Callable[[Control], Coroutine[Any, Any, None]]) -> None:
+        setup, settings, listening = self._setup, self._setup.settings, self._setup.listening
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
+                asyncio.get_running_loop().add_signal_handler(number, self._stop)
+        storage = setup.home.serve_storage if setup.own_folder else setup.home.storage
+        clear_unfinished(storage)
+        templates = parse_size(settings.template_memory) if settings.template_memory else host_memory() // 2
+        pool = LocalPool(storage, templates, setup.own_folder)
+        simulated = parse_simulated(settings.simulate_gpus) if settings.simulate_gpus else ()
+        limits = Limits(parse_size(settings.disk_budget), simulated, not listening.is_private)
+        control = Control(self._store, storage, pool, setup.display, limits)
+        await control.load()
+
+        context = Context(control, listening.gateway_url, self._stop, keeps_state=not setup.own_folder)
+        api = _ApiServer(create_app(context), listening)
+        serving_api = asyncio.create_task(api.serve([listening.api]))
+        duties = [
+            asyncio.create_task(listener.listen(listening.gateway, control.routes, listening.tls)),
+            asyncio.create_task(control.room.run()),
+            asyncio.create_task(control.disk.keep_to_budget()),
+        ]
+        setup.home.publish(ServerAddress(listening.api_url(), control.tokens.local_token, listening.certificate))
+        gc.freeze()  # full collections would otherwise walk every imported module while requests wait
+        errand = asyncio.create_task(on_listening(control))
+        for task in (errand, *duties):
+            task.add_done_callback(self._stop_if_failed)
+        await self._is_stopping.wait()
+
+        errand.cancel()
+        api.should_exit = True
+        await control.registry.close(self._drained(control))
+        await asyncio.gather(pool.close(), serving_api)
+        control.journal.flush()
+        for task in (errand, *duties):
+            task.cancel()
+            with suppress(asyncio.CancelledError):
+                await task
+
+    def _stop(self) -> None:
+        self._stops += 1
+        self._is_stopping.set()
+
+    def _stop_if_failed(self, task: asyncio.Task[None]) -> None:
+        """A server that has lost a part must not seem to work. Its manager can start it again."""
+        if not task.cancelled() and task.exception():
+            self._is_stopping.set()
+
+    async def _drained(self, control: Control) -> None:
+        routes = [endpoint.route for endpoint in (*control.registry.endpoints.values(), *control.registry.leaving)]
+        if self._stops:
+            hint = " once the open requests are answered (Ctrl-C again to stop now)"
+            control.journal.event(None, "stopping" + hint * any(route.open_requests for route in routes))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                while any(route.open_requests for route in routes) and self._stops < 2:  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+
+
+class _ApiServer(uvicorn.Server):
+    def __init__(self, app: FastAPI, listening: Listening) -> None:
+        config = uvicorn.Config(
+            app, log_config=None, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=1
+        )
+        config.load()
+        config.ssl = listening.tls
+        super().__init__(config)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are handled above, so that requests are drained first

@@ -1,0 +1,37 @@
+"""How a server is set up. Its home remembers that, so that a restart comes back at the same addresses."""
+
+import json
+from dataclasses import asdict, dataclass, fields
+
+from stoker.home import Home, write_private
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str = "127.0.0.1"
+    port: int = 8750
+    api_port: int = 8751
+    url: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    simulate_gpus: str | None = None
+    template_memory: str | None = None  # by default, half of the machine's
+    disk_budget: str = "100GiB"
+
+    def arguments(self) -> list[str]:
+        given = {name.replace("_", "-"): value for name, value in asdict(self).items() if value is not None}
+        return [f"--{name}={value}" for name, value in given.items()]
+
+
+def remembered(home: Home) -> Settings:
+    try:
+        stored = json.loads(home.settings.read_text())
+    except FileNotFoundError:
+        return Settings()
+    except ValueError as error:
+        raise OSError(f"{home.settings} is damaged ({error}); delete it and give the server's options again") from None
+    return Settings(**{field.name: stored[field.name] for field in fields(Settings) if field.name in stored})
+
+
+def remember(home: Home, settings: Settings) -> None:
+    write_private(home.settings, asdict(settings))

@@ -1,0 +1,71 @@
+"""The database's versions. A released step is never edited: a change is a new step at the end."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+STEPS = (
+    """
+    CREATE TABLE workloads (
+        name TEXT PRIMARY KEY, kind TEXT NOT NULL, project TEXT NOT NULL, owner TEXT NOT NULL,
+        expires_at REAL, override_is_start INTEGER, override_until REAL
+    );
+    CREATE TABLE revisions (
+        workload TEXT NOT NULL REFERENCES workloads ON DELETE CASCADE, number INTEGER NOT NULL,
+        document TEXT NOT NULL, pins TEXT NOT NULL, created_at REAL NOT NULL, author TEXT NOT NULL,
+        note TEXT NOT NULL, status TEXT NOT NULL, canary_percent INTEGER,
+        environment TEXT, peak_bytes INTEGER, cold_start_seconds REAL,
+        PRIMARY KEY (workload, number)
+    );
+    CREATE TABLE pools (name TEXT PRIMARY KEY, project TEXT NOT NULL, document TEXT NOT NULL);
+    CREATE TABLE secrets (name TEXT PRIMARY KEY, value TEXT NOT NULL, owner TEXT NOT NULL, updated_at REAL NOT NULL);
+    CREATE TABLE tokens (
+        holder TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, role TEXT NOT NULL, endpoints TEXT NOT NULL,
+        gpu_limit REAL, created_at REAL NOT NULL
+    );
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, workload TEXT, message TEXT NOT NULL
+    );
+    CREATE INDEX events_by_workload ON events (workload, id);
+    """,
+)
+
+
+class StoreError(Exception):
+    """Its message gives the cause and the fix."""
+
+
+def connect(path: Path | None, steps: tuple[str, ...] = STEPS) -> sqlite3.Connection:
+    """The database at its newest version; in memory if there is no path."""
+    if path:
+        path.touch(mode=0o600)  # it holds secrets. SQLite gives its other files the same mode
+    database = sqlite3.connect(path or ":memory:", check_same_thread=False)
+    try:
+        version = require_known(database, str(path), steps)
+        database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+        if path and 0 < version < len(steps):
+            copy(database, path.with_name(f"{path.name}.v{version}"))
+        for number, step in enumerate(steps[version:], version + 1):
+            database.executescript(f"BEGIN; {step}; PRAGMA user_version={number}; COMMIT")
+        database.execute("PRAGMA foreign_keys=ON")
+    except sqlite3.DatabaseError as error:
+        database.close()
+        raise StoreError(f"{path} can't be opened: {error}. If it is damaged, use `stoker restore`.") from None
+    except StoreError:
+        database.close()
+        raise
+    return database
+
+
+def require_known(database: sqlite3.Connection, shown_as: str, steps: tuple[str, ...] = STEPS) -> int:
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(steps):
+        raise StoreError(f"{shown_as} is from a newer Stoker (format {version}; this one reads {len(steps)}). Upgrade.")
+    return version
+
+
+def copy(database: sqlite3.Connection, to: Path) -> None:
+    to.touch(mode=0o600)
+    with closing(sqlite3.connect(to)) as target:
+        database.backup(target)
+        target.execute("PRAGMA journal_mode=DELETE")  # one file, whole

@@ -1,0 +1,53 @@
+"""Runs queries on one thread, in the order they were asked for, so that a slow disk never stalls the gateway."""
+
+import asyncio
+import sqlite3
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from stoker.store import schema
+from stoker.store.schema import StoreError
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+class Store:
+    def __init__(self, path: Path | None) -> None:
+        self._database = schema.connect(path)
+        self._thread = ThreadPoolExecutor(1, "store")
+
+    def run(
+        self, query: Callable[Concatenate[sqlite3.Connection, _P], _T], *args: _P.args, **kwargs: _P.kwargs
+    ) -> asyncio.Future[_T]:
+        """Once this is done, what it wrote is on the disk. It raises StoreError, and then nothing has changed."""
+
+        def transact() -> _T:
+            try:
+                with self._database:
+                    return query(self._database, *args, **kwargs)
+            except sqlite3.OperationalError as error:
+                raise StoreError(f"The server can't use its database: {error}. Check its disk.") from None
+
+        return asyncio.get_running_loop().run_in_executor(self._thread, transact)
+
+    def note(
+        self, query: Callable[Concatenate[sqlite3.Connection, _P], None], *args: _P.args, **kwargs: _P.kwargs
+    ) -> None:
+        """For what a restart could do without: events, measurements, and how a rollout ended."""
+        self.run(query, *args, **kwargs).add_done_callback(_report)
+
+    async def caught_up(self) -> None:
+        await self.run(lambda _: None)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._database.close()
+
+
+def _report(write: asyncio.Future[None]) -> None:
+    if not write.cancelled() and (error := write.exception()):
+        print(error, file=sys.stderr)

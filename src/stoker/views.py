@@ -1,0 +1,164 @@
+"""What the control API takes and gives. `--json` prints these, and the Python client returns them.
+
+Times are ISO 8601 with an offset. Later versions may add fields.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+State = Literal["starting", "running", "sleeping", "closed", "stopped", "failed"]
+Role = Literal["admin", "member", "read-only", "call-only"]
+
+
+@dataclass(frozen=True)
+class WakeTime:
+    source: str
+    seconds: float
+    phases: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """The newest revision, while it is not the one that serves."""
+
+    revision: int
+    state: Literal["starting", "deferred", "canary", "failed"]
+    detail: str | None
+    canary_percent: int | None
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    kind: str
+    state: State
+    url: str
+    gpus: list[str]
+    project: str
+    owner: str
+    pool: str
+    detail: str | None
+    revision: int | None
+    rollout: Rollout | None
+    replicas: int
+    is_settled: bool  # false while a change or a command is still being carried out
+    is_blocked: bool  # it should be running, and a guarantee or another program has its room
+    device: str | None
+    gpu_memory_bytes: int | None
+    schedule: str | None
+    opens_at: str | None
+    expires_at: str | None
+    kernel: str | None
+    starts: int
+    last_wake: WakeTime | None
+    pids: dict[str, int | None]
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    status: Literal["pending", "canary", "serving", "replaced", "failed", "dropped"]
+    created_at: str
+    author: str
+    note: str
+    spec: dict[str, Any]
+    versions: dict[str, str]  # of its code, model and files
+
+
+@dataclass(frozen=True)
+class Reservation:
+    workload: str
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Gpu:
+    id: str
+    name: str
+    memory_bytes: int | None
+    reserved_bytes: int
+    simulated: bool
+    foreign_bytes: int  # held by other programs
+    pools: list[str]
+    reservations: list[Reservation]
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    time: str
+    workload: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Logs:
+    lines: list[str]
+    cursor: int  # pass it as `after` for the lines that follow
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    kind: str
+    action: Literal["create", "update", "remove", "unchanged"]
+    details: list[str] = field(default_factory=list)
+    revision: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    project: str
+    changes: list[Change]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Secret:
+    name: str
+    owner: str
+    updated_at: str
+    used_by: list[str]
+
+
+@dataclass(frozen=True)
+class Token:
+    holder: str
+    role: Role
+    endpoints: list[str]
+    gpu_limit: float | None
+    created_at: str
+
+
+@dataclass(frozen=True)
+class DiskEntry:
+    kind: str
+    key: str
+    size_bytes: int
+    use: Literal["in use", "rollback", "unused"]
+    workloads: list[str]
+
+
+@dataclass(frozen=True)
+class Disk:
+    used_bytes: int
+    budget_bytes: int
+    freed_bytes: int
+    entries: list[DiskEntry]
+
+
+@dataclass(frozen=True)
+class Server:
+    version: str
+    gateway_url: str
+    needs_token: bool  # on the gateway
+    holder: str  # of the token that asked
+    role: Role
+
+
+@dataclass(frozen=True)
+class Error:
+    error: str  # the cause and the fix
+    code: str
+    mistakes: list[dict[str, Any]] = field(default_factory=list)  # each has the `path` in the file, and a `message`
+    snapshots: list[str] = field(default_factory=list)  # the keys of those that have to be uploaded
