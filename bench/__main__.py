@@ -6,7 +6,21 @@ import signal
 import sys
 from dataclasses import asdict
 
-from bench import distilbert, environments, isolation, load, machine, processes, report, targets, wake
+from bench import (
+    distilbert,
+    environments,
+    isolation,
+    load,
+    machine,
+    memory,
+    minilm,
+    processes,
+    report,
+    scale,
+    sharing,
+    targets,
+    wake,
+)
 from bench.options import Options, parse
 from bench.results import Failure, Table, empty_tables
 
@@ -42,12 +56,14 @@ def main() -> int:
 
 
 def prepare(options: Options) -> None:
-    if set(options.only) != {"wake"} and not shutil.which("wrk"):
-        sys.exit("The load comes from wrk, which is not on the PATH. Install it, or use --only wake.")
+    if set(options.only) - {"wake", "sharing", "memory"} and not shutil.which("wrk"):
+        sys.exit("The load comes from wrk, which is not on the PATH. Install it, or use --only wake,sharing,memory.")
     if options.untrained:
         distilbert.use_untrained()
     if needs_distilbert(options):
         distilbert.folder()
+    if "memory" in options.only:
+        minilm.folder()
     for peer in options.peers:
         if not environments.is_built(peer):
             print(f"Building the environment for {peer}", file=sys.stderr)
@@ -70,6 +86,12 @@ def measure(options: Options) -> dict[str, Table]:
         load.measure_noop(tables, options)
     if "bert" in options.only:
         load.measure_bert(tables, options)
+    if "sharing" in options.only:
+        sharing.measure_sharing(tables, options)
+    if "memory" in options.only:
+        memory.measure_memory(tables, options)
+    if "scale" in options.only:
+        scale.measure_scale(tables, options)
     return {line: table for line, table in tables.items() if table.rows}
 
 

@@ -68,6 +68,11 @@ def for_wake(options: Options) -> list[Contender]:
     ]
 
 
+def stoker_server(name: str, *arguments: str) -> Contender:
+    command = (sys.executable, "-m", "stoker", "server", "--port", "0", "--api-port", "0", *arguments)
+    return Contender(name, None, command, f"/endpoints/{ENDPOINT}/predict", {"STOKER_HOME": "{home}/state"})
+
+
 def _stoker(model: str, threads: int, gpu: int) -> Contender:
     settings = f"--name {ENDPOINT} --port {{port}} --threads {threads} --gpu {gpu}".split()
     command = (sys.executable, "-m", "stoker", "serve", model, *settings)

@@ -10,7 +10,7 @@ from bench.rounds import interleave
 from bench.server import Server, running
 
 CONNECTIONS = 32
-_ECHO = "the same short text each time"
+ECHO = "the same short text each time"
 
 
 def measure_noop(tables: dict[str, Table], options: Options) -> None:
@@ -19,19 +19,19 @@ def measure_noop(tables: dict[str, Table], options: Options) -> None:
 
     def visit(contender: Contender) -> None:
         with running(contender) as server:
-            if (answer := server.first_answer(_ECHO)) != _ECHO:
-                raise Failure(f"answered {answer!r} to {_ECHO!r}")
+            if (answer := server.first_answer(ECHO)) != ECHO:
+                raise Failure(f"answered {answer!r} to {ECHO!r}")
             if "--workers" in contender.command:
                 # Connections stay with the worker that accepted them, so every worker must be up before wrk connects.
                 server.wait_for("all of its workers", processes.are_idle)
-            wrk.repeat(server, _ECHO, CONNECTIONS, seconds=1)
+            wrk.repeat(server, ECHO, CONNECTIONS, seconds=1)
             if "latency" in lines:
-                run = wrk.repeat(server, _ECHO, 1, options.duration)
+                run = wrk.repeat(server, ECHO, 1, options.duration)
                 tables["latency"].rows[contender.name].samples.append(run.median_us)
             if "noop" in lines:
-                run = wrk.repeat(server, _ECHO, CONNECTIONS, options.duration)
+                run = wrk.repeat(server, ECHO, CONNECTIONS, options.duration)
                 tables["noop"].rows[contender.name].samples.append(run.rate)
-            _note_memory(server, tables["memory"], "no-op")
+            _note_memory(server, tables["rss"], "no-op")
 
     interleave(contenders.for_noop(options), visit, [tables[line] for line in lines], options, [contenders.FASTAPI])
 
@@ -50,7 +50,7 @@ def measure_bert(tables: dict[str, Table], options: Options) -> None:
             if not contender.peer:
                 status = server.status()
                 row.note(kernel=status["kernel"], device=status["device"])
-            _note_memory(server, tables["memory"], "DistilBERT")
+            _note_memory(server, tables["rss"], "DistilBERT")
 
     interleave(contenders.for_bert(options), visit, [tables["bert"]], options)
 

@@ -2,12 +2,13 @@
 
 import argparse
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.environments import PEERS
 
-LINES = ("wake", "noop", "latency", "bert")
+WITH_PEERS = ("wake", "noop", "latency", "bert")
+LINES = (*WITH_PEERS, "sharing", "memory", "scale")
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Options:
     repeats: int
     finalists: int
     duration: int
+    traffic: int
     texts: int
     batch: int
     threads: int
@@ -33,6 +35,7 @@ def parse() -> Options:
     add("--repeats", type=_positive, default=3, help="rounds (default: %(default)s)")
     add("--finalists", type=_positive, default=2, help="peer rows that each later round repeats (default: %(default)s)")
     add("--duration", type=_positive, default=2, help="seconds of each no-op run (default: %(default)s)")
+    add("--traffic", type=_positive, default=60, help="seconds of traffic to the shared card (default: %(default)s)")
     add("--texts", type=_positive, default=96, help="requests in each DistilBERT run (default: %(default)s)")
     add("--batch", type=_positive, default=8, help="peers' largest DistilBERT batch (default: %(default)s)")
     add("--threads", type=_positive, default=1, help="torch threads on every side (default: %(default)s)")
@@ -40,6 +43,8 @@ def parse() -> Options:
     add("--untrained", action="store_true", help="time wakes with random weights, where nothing can be downloaded")
     add("--json", type=Path, metavar="FILE", help="also save every sample here")
     options = Options(**vars(parser.parse_args()))
+    if set(options.only).isdisjoint(WITH_PEERS):
+        options = replace(options, peers=[])
     if options.gpu and options.peers:
         parser.error("the peers run on the CPU, so --gpu 1 needs --peers none")
     if options.untrained and options.only != ["wake"]:

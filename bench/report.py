@@ -35,11 +35,13 @@ def _cells(table: Table, row: Row, best: Row | None) -> dict[str, str]:
     ratio = table.advantage(row.name, best.name) if best else None
     details = "; ".join(f"{name}: {', '.join(map(str, values))}" for name, values in row.details.items())
     return {
-        "Contender": row.name,
-        f"Median, {table.unit}": "failed" if row.median is None else _number(row.median),
+        "Contender" if table.unit else "Figure": row.name,
+        f"Median, {table.unit}" if table.unit else "Value": "failed" if row.median is None else _number(row.median),
         "Range": f"{_number(min(row.samples))} to {_number(max(row.samples))}" if valid and row.samples[1:] else "",
         "Samples": str(len(row.samples)) if valid else "",
-        "Times as fast as the best peer": f"{ratio:.2f}" if ratio else "",
+        "Times less than the peer" if table.unit == "MiB" else "Times as fast as the best peer": f"{ratio:.2f}"
+        if ratio
+        else "",
         "Memory asleep (PSS), MiB": f"{median(row.memory_mib):,.0f}" if valid and row.memory_mib else "",
         "Notes": row.failure or details,
     }
@@ -54,7 +56,9 @@ def _phases(rows: list[Row]) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+    if isinstance(value, int) or value >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if value >= 1 else f"{value:.2f}"
 
 
 def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,6 +1,9 @@
 """What a run has measured, as plain data."""
 
 import statistics
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 
@@ -35,12 +38,26 @@ class Row:
 @dataclass
 class Table:
     title: str
-    unit: str
-    higher_is_better: bool
+    unit: str  # empty where each row is a figure of its own, whose name has the unit
+    higher_is_better: bool = False
     rows: dict[str, Row] = field(default_factory=dict)
 
     def row(self, name: str, is_peer: bool) -> Row:
         return self.rows.setdefault(name, Row(name, is_peer))
+
+    def record(self, name: str, *samples: float, **details: str) -> None:
+        row = self.row(name, is_peer=False)
+        row.samples += samples
+        row.note(**details)
+
+    @contextmanager
+    def attempt(self, name: str, is_peer: bool = False) -> Iterator[None]:
+        """A failure ends the block, and goes into the row of that name."""
+        print(f"{self.title}: {name}", file=sys.stderr)
+        try:
+            yield
+        except Failure as failure:
+            self.row(name, is_peer).failure = str(failure)
 
     def median(self, name: str) -> float | None:
         return self.rows[name].median if name in self.rows else None
@@ -64,5 +81,9 @@ def empty_tables() -> dict[str, Table]:
         "noop": Table("No-op model, 32 connections", "req/s", higher_is_better=True),
         "latency": Table("No-op model, 1 connection, median latency", "µs", higher_is_better=False),
         "bert": Table("DistilBERT, texts of 5 to 100 words, 32 connections", "req/s", higher_is_better=True),
-        "memory": Table("The server's own memory (RSS) after load", "MiB", higher_is_better=False),
+        "rss": Table("The server's own memory (RSS) after load", "MiB", higher_is_better=False),
+        "sharing": Table("Many models on one simulated card", ""),
+        "memory": Table("Each further running MiniLM, at rest (PSS)", "MiB", higher_is_better=False),
+        "scale": Table("Many endpoints defined", ""),
+        "scale_noop": Table("No-op model among many endpoints, 32 connections", "req/s", higher_is_better=True),
     }

@@ -85,11 +85,15 @@ class Server:
 
     def status(self) -> dict[str, Any]:
         """What `stoker ls` says of the endpoint. For Stoker only."""
-        command = [sys.executable, "-m", "stoker", "ls", "--json"]
+        return json.loads(self.stoker("ls", "--json"))[0]
+
+    def stoker(self, *arguments: str) -> str:
+        """Run a command against this server as a fresh process, and return what it prints. For Stoker only."""
+        command = [sys.executable, "-m", "stoker", *arguments]
         done = subprocess.run(command, env=self.env, capture_output=True, text=True)
         if done.returncode:
-            raise Failure(f"stoker ls failed: {done.stderr[-400:]}")
-        return json.loads(done.stdout)[0]
+            raise Failure(f"stoker {arguments[0]} failed: {(done.stdout + done.stderr)[-400:]}")
+        return done.stdout
 
 
 def body_for(text: str) -> str:
@@ -103,24 +107,34 @@ def running(contender: Contender) -> Iterator[Server]:
     if contender.peer and not environments.is_built(contender.peer):
         raise Failure("its environment could not be built")
     # A short name, because Ray puts sockets deep inside it and their paths may have only 107 bytes.
-    with tempfile.TemporaryDirectory(prefix="b") as home, open(Path(home, "output.log"), "wb") as log:
-        port = _free_port()
+    with tempfile.TemporaryDirectory(prefix="b") as home, running_in(Path(home), contender) as server:
+        yield server
 
-        def fill(text: str) -> str:
-            return text.replace("{port}", str(port)).replace("{home}", home)
 
-        env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
-        env |= _OFFLINE | {name: fill(value) for name, value in contender.env.items()}
-        command = [fill(part) for part in contender.command]
+@contextmanager
+def running_in(home: Path, contender: Contender) -> Iterator[Server]:
+    port = _free_port()
+
+    def fill(text: str) -> str:
+        return text.replace("{port}", str(port)).replace("{home}", str(home))
+
+    env = environment() | {name: fill(value) for name, value in contender.env.items()}
+    command = [fill(part) for part in contender.command]
+    others = processes.children()
+    with open(home / "output.log", "wb") as log:
         launched = time.perf_counter()
         process = subprocess.Popen(
             command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
         )
-        try:
-            yield Server(contender, process, port, Path(home), env, launched)
-        finally:
-            # Everything that a peer writes is in its temporary folder, so its slow shutdown is not worth waiting for.
-            processes.end(process, grace=0 if contender.peer else 10)
+    try:
+        yield Server(contender, process, port, home, env, launched)
+    finally:
+        # Everything that a peer writes is in its temporary folder, so its slow shutdown is not worth waiting for.
+        processes.end(process, grace=0 if contender.peer else 10, spared=others)
+
+
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)} | _OFFLINE
 
 
 def _free_port() -> int:

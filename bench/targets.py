@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bench import memory, scale, sharing
 from bench.contenders import FASTAPI, FASTAPI_TWO_WORKERS, STOKER, STOKER_STOCK
 from bench.results import Table
 from bench.wake import TEMPLATE_GONE
@@ -26,8 +27,15 @@ def judge(tables: dict[str, Table]) -> list[Verdict]:
         verdicts.append(_latency(table))
     if table := tables.get("bert"):
         verdicts.append(_against_best_peer("DistilBERT throughput", table, STOKER, 1.5 if _kernels(table) else 1.2))
+    if table := tables.get("rss"):
+        verdicts.append(_rss(table))
+    if table := tables.get("sharing"):
+        verdicts += _sharing(table)
     if table := tables.get("memory"):
-        verdicts.append(_memory(table))
+        verdicts.append(_further_minilm(table))
+    if table := tables.get("scale"):
+        verdicts += _scale(table)
+        verdicts.append(_rate_kept(tables.get("scale_noop")))
     return verdicts
 
 
@@ -40,6 +48,8 @@ def remarks(tables: dict[str, Table]) -> list[str]:
             notes.append(f"No-op throughput is {ratio:.2f} times that of the best peer with one worker ({names[1]}).")
     if (table := tables.get("bert")) and table.median(STOKER):
         notes.append(_kernel_share(table))
+    if "sharing" in tables:
+        notes.append(sharing.CONDITIONS)
     if any(row.is_peer and row.failure for table in tables.values() for row in table.rows.values()):
         notes.append("Some peers failed, and the verdicts compare only with those that did not.")
     return notes
@@ -61,9 +71,56 @@ def _latency(table: Table) -> Verdict:
     return Verdict(line, target, f"{ratio:.2f} times", ratio <= limit)
 
 
-def _memory(table: Table) -> Verdict:
+def _rss(table: Table) -> Verdict:
     limit, most = 100, max(sample for row in table.rows.values() for sample in row.samples)
     return Verdict("The server's own memory", f"under {limit} MiB", f"{most:.1f} MiB at most", most < limit)
+
+
+def _sharing(table: Table) -> list[Verdict]:
+    answers, room = (
+        ("Simulated card: failed or wrong answers", "0"),
+        ("Simulated card: memory", "never over the card's"),
+    )
+    if (card := table.median(sharing.CARD)) is None:
+        return [Verdict(*answers), Verdict(*room)]
+    bad, sent = table.median(sharing.BAD), table.median(sharing.REQUESTS)
+    most = max(*table.rows[sharing.RESERVED].samples, *table.rows[sharing.HELD].samples)
+    return [
+        Verdict(*answers, f"{bad:,} of {sent:,}", bad == 0),
+        Verdict(*room, f"{most:,.0f} of {card:,.0f} MiB at most", most <= card),
+    ]
+
+
+def _further_minilm(table: Table) -> Verdict:
+    line, limit = "Each further MiniLM", 170
+    target = f"at most {limit} MiB"
+    if (cost := table.median(STOKER)) is None:
+        return Verdict(line, target)
+    ratio = table.advantage(STOKER, memory.PLAIN)
+    beside = f"; a plain process takes {ratio:.2f} times that" if ratio else ""
+    return Verdict(line, target, f"{cost:.1f} MiB{beside}", cost <= limit)
+
+
+def _scale(table: Table) -> list[Verdict]:
+    def under(line: str, name: str, limit: int, unit: str) -> Verdict:
+        line, target = f"{scale.MANY}: {line}", f"under {limit:,}{unit}"
+        if (value := table.median(name)) is None:
+            return Verdict(line, target)
+        return Verdict(line, target, f"{value:,.1f}{unit}", value < limit)
+
+    return [
+        under("`stoker ls`", scale.LS, 1000, " ms"),
+        under("idle, the server process", scale.IDLE_SERVER, 2, "% of a core"),
+        under("idle, all its processes", scale.IDLE_ALL, 2, "% of a core"),
+    ]
+
+
+def _rate_kept(table: Table | None) -> Verdict:
+    line, least = f"{scale.MANY}: no-op throughput", 0.9
+    target = f"at least {least:.0%} of that with one"
+    if table is None or (ratio := table.advantage(scale.MANY, over=scale.ONE)) is None:
+        return Verdict(line, target)
+    return Verdict(line, target, f"{ratio:.1%}", ratio >= least)
 
 
 def _kernels(table: Table) -> list[str]:
