@@ -1,12 +1,14 @@
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hypothesis
 import pytest
 
 from tests.harness import Server, write_model
+from tests.server.stack import Stack
 
 # Before any Hugging Face library is imported. tests/hub_models.py has fetched the models.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1")
@@ -55,3 +57,20 @@ def libraries(tmp_path_factory):
         soname = f"-Wl,-soname,{library.name}"
         subprocess.run(["cc", "-shared", "-fPIC", soname, *options, path, "-o", library], check=True)
     return folder
+
+
+@pytest.fixture
+def stack(tmp_path, monkeypatch):
+    """A home and a project, in which commands run. `start` starts its server."""
+    stack = Stack(tmp_path)
+    monkeypatch.setenv("STOKER_HOME", str(stack.home))
+    monkeypatch.chdir(stack.project)
+    yield stack
+    stack.close()
+
+
+@pytest.fixture
+def threads():
+    pool = ThreadPoolExecutor(16)
+    yield pool
+    pool.shutdown(wait=False)  # after a failure, they end when the server does

@@ -91,3 +91,15 @@ def test_a_hugging_face_model_gives_the_cpus_answers(serve, tmp_path, task, wake
         "cuda",
         "template" if wake == "fork" else "spawn",
     )
+
+
+def test_a_share_is_learnt_from_the_card_and_a_declared_one_caps_torch(stack):
+    stack.start().write_model(
+        loading="global torch; import torch",
+        moving="self.held = torch.ones(2**28, device=device)",  # 1 GiB
+        answer="len(torch.empty(instance, dtype=torch.uint8, device='cuda'))",
+    )
+    stack.apply(learnt={}, capped={"gpu": "3GiB"})
+    stack.until("learnt", lambda workload: 2**30 < workload.gpu_memory_bytes < 3 * 2**30)
+    assert stack.predict("capped", 2**29) == 2**29
+    assert stack.post("capped", 2**31).json()["code"] == "out_of_memory"

@@ -60,7 +60,8 @@ async def remove_workload(name: str, control: LastingControl, who: Who) -> None:
 @router.get("/workloads/{name}/revisions")
 async def list_revisions(name: str, control: AnyControl) -> list[views.Revision]:
     control.registry.find(name)
-    return [status.revision(record) for record in await control.store.run(tables.revisions, name)]
+    records = await control.store.run(tables.revisions, name)
+    return [status.revision(record, control.secrets.mask) for record in records]
 
 
 @router.get("/workloads/{name}/logs")

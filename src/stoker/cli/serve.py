@@ -55,10 +55,20 @@ def serve(
     from stoker.spec.project import parse_endpoint
 
     keys = {
-        "model": model, "gpu": gpu, "files": files, "env": dict(map(_variable, env or [])), "threads": threads,
-        "wake": wake, "task": task, "dtype": dtype, "kernel": kernel, "trust_remote_code": trust_remote_code,
-        "sleep_after": sleep_after, "hold_timeout": hold_timeout,
-        "predict_timeout": predict_timeout, "start_timeout": start_timeout,
+        "model": model,
+        "gpu": gpu,
+        "files": files,
+        "env": dict(map(_variable, env or [])),
+        "threads": threads,
+        "wake": wake,
+        "task": task,
+        "dtype": dtype,
+        "kernel": kernel,
+        "trust_remote_code": trust_remote_code,
+        "sleep_after": sleep_after,
+        "hold_timeout": hold_timeout,
+        "predict_timeout": predict_timeout,
+        "start_timeout": start_timeout,
     }
     document = {key: str(value) if isinstance(value, str) else value for key, value in keys.items()}
     try:

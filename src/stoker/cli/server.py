@@ -68,9 +68,15 @@ def run(
     from stoker.server.settings import Settings, remembered
 
     given: dict[str, Any] = {
-        "host": host, "port": port, "api_port": api_port, "url": url,
-        "tls_cert": tls_cert and os.path.abspath(tls_cert), "tls_key": tls_key and os.path.abspath(tls_key),
-        "template_memory": template_memory, "disk_budget": disk_budget, "simulate_gpus": simulate_gpus or "",
+        "host": host,
+        "port": port,
+        "api_port": api_port,
+        "url": url,
+        "tls_cert": tls_cert and os.path.abspath(tls_cert),
+        "tls_key": tls_key and os.path.abspath(tls_key),
+        "template_memory": template_memory,
+        "disk_budget": disk_budget,
+        "simulate_gpus": simulate_gpus or "",
     }
     given = {
         key: getattr(Settings(), key) if value == "" else value for key, value in given.items() if value is not None

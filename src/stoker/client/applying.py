@@ -98,7 +98,7 @@ def outcomes(
         is_first_look = False
         if open_:
             on_progress([workloads[name] for name in open_])
-            time.sleep(max(0.05, 5 * took))  # asking must not slow a large rollout down
+            time.sleep(min(max(0.05, 5 * took), 1))  # asking must not slow a large rollout down
 
 
 def is_unfinished(workload: views.Workload) -> bool:

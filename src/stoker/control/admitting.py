@@ -38,7 +38,7 @@ def check_room(registry: Registry, tokens: Tokens, update: Update, layout: Layou
         with found.at("endpoints", name, "gpu" if version.spec.pool in layout.pools else "pool"):
             demands += filter(None, [demand(records[name], version, layout)])
             _require_room_for_weights(version, layout)
-    cards = layout.cards()
+    cards = registry.services.room.as_reserved(layout.cards())
     update.homes, refusals = admit(demands, changed, cards, registry.homes, time.time())
     for name, message in [*refusals.items(), *over_limits(demands, changed, cards, tokens.gpu_limit).items()]:
         found.add(message, "endpoints", name, "gpu")

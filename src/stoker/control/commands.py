@@ -67,7 +67,9 @@ class Commands:
                 raise Conflict(
                     f"Revision {earlier.number}'s files were removed to keep to the disk budget. Apply them."
                 )
-            version = next_version(endpoint, earlier, who, f"back to revision {earlier.number}")
+            version = next_version(
+                endpoint, earlier.expiring_from(time.time()), who, f"back to revision {earlier.number}"
+            )
             update, found = Update(versions=[version.changed(canary_percent=None)]), Collector()
             check_secrets(self._registry, name, version.spec, who, found)
             check_room(self._registry, self._tokens, update, self._registry.services.room.layout, found)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from stoker import views
 from stoker.control.registry import Registry
@@ -14,6 +15,7 @@ from stoker.spec.pins import Pin
 from stoker.spec.units import format_size
 from stoker.store import folders, tables
 from stoker.store.records import RevisionRecord
+from stoker.store.schema import StoreError
 
 _KINDS = {"tree": "snapshot", "download": "download"}
 _SETTLE_SECONDS = 1
@@ -71,12 +73,18 @@ class Disk:
             if self._is_changing():  # what a rollout adds and frees is known only when it is over
                 continue
             self._is_untidy.clear()
-            async with self._registry.lock:
-                if leaving := over_budget(await self._entries(), self._budget, time.time()):
-                    await self._remove(leaving)
-                    freed = format_size(sum(entry.size for entry in leaving))
-                    self._registry.services.journal.event(None, f"removed {freed} to keep to the disk budget")
+            try:
+                await self._tidy()
+            except (OSError, StoreError) as error:
+                self._registry.services.journal.event(None, f"could not keep to the disk budget: {error}")
             await self._is_untidy.wait()
+
+    async def _tidy(self) -> None:
+        async with self._registry.lock:
+            if leaving := over_budget(await self._entries(), self._budget, time.time()):
+                await self._remove(leaving)
+                freed = format_size(sum(entry.size for entry in leaving))
+                self._registry.services.journal.event(None, f"removed {freed} to keep to the disk budget")
 
     def _is_changing(self) -> bool:
         return any(endpoint.rollout.is_under_way for endpoint in self._registry.endpoints.values())
@@ -106,7 +114,8 @@ class Disk:
             for folder in folders.entries(root):
                 if kind == "environment" or (kind, folder.name) not in self._sizes:
                     self._sizes[kind, folder.name] = folders.size(folder)
-                yield kind, folder.name, self._sizes[kind, folder.name], folder.stat().st_mtime
+                with suppress(FileNotFoundError):  # a build that fails removes its own
+                    yield kind, folder.name, self._sizes[kind, folder.name], folder.stat().st_mtime
         if self._storage.packages.is_dir():
             yield "cache", self._storage.packages.name, folders.size(self._storage.packages), 0
 

@@ -11,7 +11,7 @@ from stoker.control.fleet import Fleet
 from stoker.control.rollout import Rollout
 from stoker.control.services import Services
 from stoker.control.steering import Part, rank, steer
-from stoker.core.duty import Duty, Mode, duty_at, lead_time
+from stoker.core.duty import Duty, Mode, duty_at, kept_replicas, lead_time
 from stoker.core.guarantees import Home
 from stoker.core.lifecycle import Stage
 from stoker.core.scaling import SAMPLE_SECONDS, Load, default_target, observe
@@ -28,7 +28,14 @@ _MODE_WORDS = {Mode.IN_HOURS: "open", Mode.OFF_HOURS: "on demand", Mode.CLOSED: 
 class Endpoint:
     duty: Duty
 
-    def __init__(self, record: WorkloadRecord, services: Services, on_expired: Callable[["Endpoint"], None]) -> None:
+    def __init__(
+        self,
+        record: WorkloadRecord,
+        services: Services,
+        on_expired: Callable[["Endpoint"], None],
+        on_moved: Callable[[], None],
+    ) -> None:
+        """`on_moved` is called when the room that was set aside for it may no longer be what it needs."""
         self.record = record
         self.name = record.name
         self.route = Route(record.name, self.poke)
@@ -38,6 +45,8 @@ class Endpoint:
         self.ended = asyncio.Event()
         self._journal = services.journal
         self._on_expired = on_expired
+        self._on_moved = on_moved
+        self._footing: tuple[object, ...] = ()
         self._load = Load()
         self._duty_basis: tuple[object, ...] = ()
         self._duty_since = math.inf
@@ -49,6 +58,13 @@ class Endpoint:
     @property
     def spec(self) -> EndpointSpec:
         return self.rollout.newest.version.spec
+
+    @property
+    def expires_at(self) -> float | None:
+        return self.rollout.newest.version.record.expires_at
+
+    def places(self) -> tuple[Home, ...]:
+        return tuple(slot.cards for slot in self.rollout.main.ready() if slot.cards)
 
     def poke(self) -> None:
         if not self._is_poked:
@@ -73,14 +89,15 @@ class Endpoint:
         now, wall = monotonic(), time.time()
         self.rollout.advance()
         self._update_duty(wall)
-        if not self._ending and self.record.expires_at and wall >= self.record.expires_at:
+        if not self._ending and self.expires_at and wall >= self.expires_at:
             self._on_expired(self)
         self._publish_links()  # first, so that requests which a replica can take now don't count as held
         if refusal := self._ending or self._refusal_for_held(now):
             self.route.refuse_held(refusal)
         wait = min(self._scale(now), self._steer(now)) - now
         self._publish(now)
-        boundary = min(self.duty.until, self.record.expires_at or math.inf)
+        self._check_footing()
+        boundary = min(self.duty.until, self.expires_at or math.inf)
         if math.isfinite(boundary) and not self._ending:
             wait = min(wait, boundary - wall if boundary > wall else math.inf, _CLOCK_CHECK_SECONDS)
         if self._ending and not self.rollout.retired:
@@ -114,7 +131,7 @@ class Endpoint:
             return math.inf
         target = replicas.target or default_target(main.facts.batch if main.facts else None)
         self._load = observe(self._load, self.route.open_requests, target, replicas.max, self.duty.sleep_after, now)
-        is_calm = self._load.is_at_rest and self.route.open_requests <= target
+        is_calm = self._load.is_at_rest and self._load.sampled_at == now and self.route.open_requests <= target
         self.route.alert_above(target if is_calm else None)
         return math.inf if is_calm else self._load.sampled_at + SAMPLE_SECONDS
 
@@ -135,6 +152,14 @@ class Endpoint:
             return Part(0, max(1, for_load), len(self.route.canary.held))
         floor = self.duty.floor if fleet.is_proven else min(self.duty.floor, 1)
         return Part(floor, self._load.replicas, len(self.route.main.held))
+
+    def _check_footing(self) -> None:
+        if self.homes or kept_replicas(self.spec):
+            newest = self.rollout.newest.version
+            footing = (newest.number, newest.record.learnt.peak_bytes, self.places())
+            if footing != self._footing and (self.homes or self.places()):
+                self._on_moved()
+            self._footing = footing
 
     def _publish_links(self) -> None:
         rollout = self.rollout

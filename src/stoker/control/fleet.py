@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from time import monotonic
 
@@ -52,6 +53,10 @@ class Fleet:
 
     def ready(self) -> list[Slot]:
         return [slot for slot in self.slots if slot.stage is Stage.READY]
+
+    def permit(self) -> AbstractAsyncContextManager[None]:
+        """A trial waits for others. A wake, which has a request waiting, does not."""
+        return nullcontext() if self.is_proven else self.services.permits.take()
 
     def record(self, **fields: object) -> None:
         self.version = self.version.changed(**fields)
@@ -154,11 +159,11 @@ class Fleet:
     async def _prepare(self) -> Build | StartFailed:
         services, version = self.services, self.version
         try:
-            if services.room.layout.driver_problem:
-                await services.room.read_cards()
+            await services.room.look_again_if_broken()
             cards = services.room.layout.cards_for(version.spec, version.record.pins)
             blueprint = services.secrets.blueprint(version.spec, version.record.pins)
-            self.build = await services.pool.prepare(blueprint, cards, self.reporter)
+            async with self.permit():
+                self.build = await services.pool.prepare(blueprint, cards, self.reporter)
         except (StartFailed, SpecError, NotFound) as error:
             failure = StartFailed(str(error))
             self.on_failed(failure)

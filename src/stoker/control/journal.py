@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Protocol
 
 from stoker.control.secrets import Secrets
+from stoker.core.masking import GOES_ON
 from stoker.spec.units import format_size
 from stoker.store import logs, tables
 from stoker.store.records import EventRecord
 from stoker.store.store import Store
 
 _FLUSH_SECONDS = 0.2
-_LONG_LINE = 4000  # characters; the pool passes on a line that is longer still in parts
 
 
 class Display(Protocol):
@@ -91,8 +91,8 @@ class Reporter:
         self._journal.event(self._name, text)
 
     def output(self, line: str) -> None:
-        mask, line, is_part = self._journal.secrets.mask, self._line_start + line, len(line) > _LONG_LINE
-        shown, self._line_start = mask.apply_to_start(line) if is_part else (mask.apply(line), "")
+        mask, line = self._journal.secrets.mask, self._line_start + line
+        shown, self._line_start = mask.apply_to_start(line[:-1]) if line.endswith(GOES_ON) else (mask.apply(line), "")
         self._journal.add_line(self._name, shown)
 
     def progress(self, what: str, done: int, total: int) -> None:

@@ -42,7 +42,7 @@ class Planner:
         for name, spec in self._project.endpoints.items():
             document = self._file["endpoints"][name]
             record = RevisionRecord(name, 1, document, pins[name], self._now, self._who.holder)
-            self._plan_endpoint(Version(record, spec), canary_percent)
+            self._plan_endpoint(Version(record, spec).expiring_from(self._now), canary_percent)
         for name, endpoint in self._registry.endpoints.items():
             is_elsewhere = name not in self._project.endpoints and name not in self.update.removed_workloads
             if is_elsewhere and self._loses_cards(endpoint):
@@ -97,7 +97,7 @@ class Planner:
     def _plan_endpoint(self, version: Version, canary_percent: int | None) -> None:
         name = version.record.workload
         if (endpoint := self._registry.endpoints.get(name)) is None:
-            record = WorkloadRecord(name, "endpoint", self._project.project, self._who.holder, self._expiry(version))
+            record = WorkloadRecord(name, "endpoint", self._project.project, self._who.holder)
             self.update.workloads.append(record)
             self.update.versions.append(version)
             pins = {key: pin for key, pin in vars(version.record.pins).items() if pin and pin.version}
@@ -113,7 +113,6 @@ class Planner:
         if not details:
             self.changes.append(views.Change(name, "endpoint", "unchanged"))
             return
-        self.update.workloads.append(replace(endpoint.record, expires_at=self._expiry(version)))
         is_same_canary = endpoint.rollout.candidate is not None and version.runs_as(newest.version)
         percent = canary_percent or (newest.version.record.canary_percent if is_same_canary else None)
         self._revise(endpoint, version.changed(canary_percent=percent), details, loses_cards or has_failed)
@@ -138,9 +137,6 @@ class Planner:
         except SpecError:
             return True
         return bool(old) != bool(new) or any(card not in new for card in old)
-
-    def _expiry(self, version: Version) -> float | None:
-        return self._now + version.spec.expires if version.spec.expires else None
 
 
 def next_version(endpoint: Endpoint, like: Version, who: TokenRecord, note: str) -> Version:

@@ -23,6 +23,7 @@ from stoker.store import tables
 from stoker.store.records import LIVE, Changes, PoolRecord, WorkloadRecord
 
 _MOST_LEFT_AWAKE = 20  # after a larger apply, each model sleeps as soon as it has proved itself
+_REHOME_SECONDS = 0.2  # so that many changes share one search
 
 
 @dataclass
@@ -44,11 +45,14 @@ class Registry:
         self.pools: dict[str, PoolRecord] = {}
         self.lock = asyncio.Lock()  # held from looking at the state until the change is made
         self._routes = routes
+        self._rehoming: asyncio.TimerHandle | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
     def homes(self) -> Homes:
-        return {name: endpoint.homes for name, endpoint in self.endpoints.items() if endpoint.homes}
+        """Where replicas are now, or else where they are expected."""
+        found = {name: endpoint.places() or endpoint.homes for name, endpoint in self.endpoints.items()}
+        return {name: homes for name, homes in found.items() if homes}
 
     def find(self, name: str) -> Endpoint:
         if name not in self.endpoints:
@@ -75,7 +79,7 @@ class Registry:
             endpoint, records = self._add(workloads[name]), list(group)
             for record in (record for record in records if record.status in LIVE or record is records[-1]):
                 endpoint.rollout.restore(Version(record, parse_endpoint(record.document)))
-        self._set_homes(admit(self.demands(room.layout), (), room.layout.cards(), {}, time.time())[0])
+        self._rehome()
         for endpoint in self.endpoints.values():
             endpoint.reconcile()
 
@@ -110,7 +114,7 @@ class Registry:
             self.endpoints[name].reconcile()
 
     def _add(self, record: WorkloadRecord) -> Endpoint:
-        endpoint = self.endpoints[record.name] = Endpoint(record, self.services, self._on_expired)
+        endpoint = self.endpoints[record.name] = Endpoint(record, self.services, self._on_expired, self._rehome_soon)
         self._routes.add(endpoint.route)
         return endpoint
 
@@ -129,17 +133,25 @@ class Registry:
     def _on_expired(self, endpoint: Endpoint) -> None:
         async def expire() -> None:
             async with self.lock:  # an apply may have renewed it meanwhile
-                if self.endpoints.get(endpoint.name) is endpoint and endpoint.record.expires_at == expires_at:
+                if self.endpoints.get(endpoint.name) is endpoint and endpoint.expires_at == expires_at:
                     await self.commit(Update(removed_workloads=[endpoint.name]))
                     self.services.journal.event(endpoint.name, "expired, and was removed")
 
-        expires_at = endpoint.record.expires_at
+        expires_at = endpoint.expires_at
         self._in_background(expire())
 
     def _set_pools(self, pools: Mapping[str, PoolRecord]) -> None:
         room, self.pools = self.services.room, dict(pools)
         room.layout = replace(room.layout, declared={name: parse_pool(pools[name].document) for name in pools})
         room.reconsider()
+
+    def _rehome_soon(self) -> None:
+        self._rehoming = self._rehoming or asyncio.get_running_loop().call_later(_REHOME_SECONDS, self._rehome)
+
+    def _rehome(self) -> None:
+        room, self._rehoming = self.services.room, None
+        cards = room.as_reserved(room.layout.cards())
+        self._set_homes(admit(self.demands(room.layout), (), cards, self.homes, time.time())[0])
 
     def _set_homes(self, homes: Homes) -> None:
         for name, endpoint in self.endpoints.items():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from stoker.control.fleet import Fleet
 from stoker.control.version import Version
+from stoker.store import tables
 
 
 class Rollout:
@@ -86,9 +87,9 @@ class Rollout:
             self.candidate, self.last_failed = None, candidate.version
             candidate.reporter.event(f"revision {self.serving.version.number} keeps serving")
         elif candidate.is_proven and not is_canary:
+            candidate.record(status="serving", canary_percent=None)  # first, so that a kill never leaves none
             self._retire(self.serving, "replaced")
             self.serving, self.candidate, candidate.predecessor = candidate, None, None
-            candidate.record(status="serving", canary_percent=None)
             candidate.reporter.event(f"revision {record.number} is serving")
             if not self._stays_awake:
                 candidate.woke_at = -math.inf
@@ -109,7 +110,6 @@ class Rollout:
 
     @staticmethod
     def _hand_on(fleet: Fleet, version: Version, old_status: str, **fields: object) -> None:
-        learnt = fleet.version.record.learnt
-        fleet.record(status=old_status)
-        fleet.version = version
-        fleet.record(learnt=learnt, **fields)
+        old, fleet.version = fleet.version, version
+        fleet.record(learnt=old.record.learnt, **fields)
+        fleet.services.store.note(tables.update_revisions, [old.changed(status=old_status).record])

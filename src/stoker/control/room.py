@@ -40,6 +40,18 @@ class Room:
     def reconsider(self) -> None:
         self._news.set()
 
+    def as_reserved(self, cards: list[Card]) -> list[Card]:
+        """With all that is spoken for on them as their `used_bytes`."""
+        used = {card.id: self.foreign.get(card.id, 0) for card in cards}
+        for claim in self.claims.values():
+            for card in (card for card in cards if card.id in claim.cards):
+                used[card.id] += claim.need.memory or card.capacity
+        return [replace(card, used_bytes=used[card.id]) for card in cards]
+
+    async def look_again_if_broken(self) -> None:
+        if self.layout.driver_problem:
+            await self.read_cards()
+
     async def release(self, claim: Claim) -> None:
         """Call this once its process has gone. Returns when the cards show its memory as free."""
         self.reconsider()

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -49,6 +49,11 @@ class Slot:
     @property
     def is_blocked(self) -> bool:
         return self.stage is Stage.WAITING and self.waiting is not None and self.waiting.is_blocked
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether nothing more is to be expected of it soon."""
+        return self.stage is Stage.READY or self.is_blocked or (self.stage is Stage.WAITING and self.rank is Rank.SPARE)
 
     def retire(self, parting_words: str | None = None) -> None:
         """It takes no new request from this moment, and ends once it has answered those that it has."""
@@ -123,10 +128,10 @@ class Slot:
         fleet, services = self._fleet, self._fleet.services
         began = monotonic()
         build = await fleet.prepared()
-        permit = nullcontext if fleet.is_proven else services.permits.take
+        await services.room.look_again_if_broken()
         warm_seconds = 0.0
         if fleet.predecessor:  # it may have to give up its card, so do first all that can be done without one
-            async with permit(), self._within_the_start_timeout():
+            async with fleet.permit(), self._within_the_start_timeout():
                 warm_seconds -= monotonic()
                 await build.warm()
                 warm_seconds += monotonic()
@@ -135,7 +140,7 @@ class Slot:
             await self.claim.granted
         self.stage = Stage.LOADING
         fleet.on_change()
-        async with permit(), self._within_the_start_timeout():
+        async with fleet.permit(), self._within_the_start_timeout():
             loading_since = monotonic()
             self._replica = await build.start(self.cards, need.memory if need else None, self._on_born)
         link = Link(self._replica.facts.batch, self._on_link_news)

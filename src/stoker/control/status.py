@@ -1,5 +1,7 @@
 """What the control API says about workloads and cards."""
 
+from typing import Any
+
 from stoker import views
 from stoker.control.endpoint import Endpoint
 from stoker.control.fleet import Fleet
@@ -7,6 +9,7 @@ from stoker.control.refusals import iso_time, waiting_for
 from stoker.control.room import Room
 from stoker.core.duty import Mode
 from stoker.core.lifecycle import Stage
+from stoker.core.masking import Mask
 from stoker.spec.errors import SpecError, without_credentials
 from stoker.store.records import RevisionRecord
 
@@ -29,14 +32,13 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
         revision=main.version.number if endpoint.rollout.serving else None,
         rollout=rollout,
         replicas=len(ready),
-        is_settled=all(slot.stage is Stage.READY or slot.is_blocked for slot in slots)
-        and not (rollout and rollout.state == "starting"),
+        is_settled=all(slot.is_at_rest for slot in slots) and not (rollout and rollout.state == "starting"),
         is_blocked=len(ready) < duty.floor and any(slot.is_blocked for slot in slots),
         device=main.facts.device if main.facts else None,
         gpu_memory_bytes=shares[0] if shares else None,
         schedule=str(endpoint.spec.schedule) if endpoint.spec.schedule else None,
         opens_at=iso_time(duty.opens_at) if duty.opens_at else None,
-        expires_at=iso_time(record.expires_at) if record.expires_at else None,
+        expires_at=iso_time(endpoint.expires_at) if endpoint.expires_at else None,
         kernel=main.facts.kernel if main.facts else None,
         starts=endpoint.route.starts,
         last_wake=main.last_wake,
@@ -45,14 +47,18 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
     )
 
 
-def revision(record: RevisionRecord) -> views.Revision:
-    spec = {
-        key: without_credentials(value) if key in ("model", "files") and isinstance(value, str) else value
-        for key, value in record.document.items()
-    }
+def revision(record: RevisionRecord, mask: Mask) -> views.Revision:
+    def shown(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: shown(item) for key, item in value.items()}
+        if isinstance(value, str):
+            return mask.apply(without_credentials(value) if "://" in value else value)
+        return list(map(shown, value)) if isinstance(value, list) else value
+
+    spec, note = shown(record.document), mask.apply(record.note)
     versions = {key: pin.version or pin.key[:12] for key, pin in vars(record.pins).items() if pin}
     created_at = iso_time(record.created_at)
-    return views.Revision(record.number, record.status, created_at, record.author, record.note, spec, versions)
+    return views.Revision(record.number, record.status, created_at, record.author, note, spec, versions)
 
 
 def gpus(room: Room) -> list[views.Gpu]:

@@ -25,6 +25,9 @@ class Version:
     def changed(self, **fields: Any) -> "Version":
         return Version(replace(self.record, **fields), self.spec)
 
+    def expiring_from(self, now: float) -> "Version":
+        return self.changed(expires_at=now + self.spec.expires if self.spec.expires else None)
+
     def differences(self, other: "Version") -> list[str]:
         """The spec's keys that differ, and `code` if the snapshot does."""
         keys = [key for key in EndpointSpec.model_fields if getattr(self.spec, key) != getattr(other.spec, key)]

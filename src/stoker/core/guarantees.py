@@ -32,7 +32,7 @@ class Conflict:
 
 
 def find_homes(promises: Sequence[Promise], cards: Sequence[Card], current: Homes, now: float) -> Homes | Conflict:
-    """Replicas keep their current homes where they can."""
+    """Replicas keep their current homes where they can. Others prefer a card whose `used_bytes` leaves them room."""
     overlaps = _overlaps(promises, now)
     homes = _Packing(promises, cards, list(overlaps)).solve(current)
     if homes is not None:
@@ -89,6 +89,7 @@ class _Packing:
         largest_first = sorted(promises, key=lambda p: (bool(p.need.memory), -(p.need.memory or p.need.count), p.name))
         self._replicas = [(promise, at) for promise in largest_first for at in range(promise.replicas)]
         self._capacity = {card.id: card.capacity for card in cards}
+        self._used_now = {card.id: card.used_bytes for card in cards}
         self._left = {card.id: [card.capacity] * len(overlaps) for card in cards}
         self._during = {
             promise.name: [at for at, open_ in enumerate(overlaps) if promise.schedule in (None, *open_)]
@@ -129,7 +130,11 @@ class _Packing:
             if card in promise.need.cards
         }
         fitting = [card for card in room if room[card] >= (promise.need.memory or self._capacity[card])]
-        fitting.sort(key=lambda card: (sum(card in home for home in beside), room[card]))
+        lacking_now = {
+            card: max(0, self._used_now[card] + (promise.need.memory or self._capacity[card]) - self._capacity[card])
+            for card in fitting
+        }
+        fitting.sort(key=lambda card: (sum(card in home for home in beside), lacking_now[card], room[card]))
         usable = [home for home in preferred if len(home) == promise.need.count and set(home) <= set(fitting)]
         likeness = {card: (self._kind[card], tuple(self._left[card])) for card in fitting}
         tried = set()

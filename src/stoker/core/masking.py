@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 MASK = "***"
+GOES_ON = "\r"  # ends each part but the last of a line that is too long to pass on whole
 _SHORTEST_PART = 8  # of a value with several lines; masking its "{" would only garble the logs
 
 

@@ -69,8 +69,8 @@ def allocate(
     closed: set[str] = set()
     queue = sum(waiter.rank > Rank.SPARE for waiter in waiters)
     for waiter in sorted(waiters, key=lambda w: (w.rank is not Rank.GUARANTEED, w.rank is Rank.SPARE, w.since, w.id)):
-        if waiter.home and len(_possible(spaces, waiter)) < waiter.need.count:
-            waiter = replace(waiter, home=None, rank=Rank.KEPT)  # another program has taken its home
+        if waiter.home:
+            waiter = _at_home_or_anywhere(spaces, waiter)
         possible = _possible(spaces, waiter)
         if len(possible) < waiter.need.count:
             allocation.waiting[waiter.id] = Waiting(_why_blocked(spaces, waiter), is_blocked=True)
@@ -86,6 +86,13 @@ def allocate(
             if is_overdue(waiter, now):
                 closed.update(space.card.id for space in possible)
     return allocation
+
+
+def _at_home_or_anywhere(spaces: list[_Space], waiter: Waiter) -> Waiter:
+    """A new revision looks for room beside the old one. So does a replica whose home another program has taken."""
+    anywhere = replace(waiter, home=None, rank=Rank.KEPT)
+    at_home, elsewhere = (len(_possible(spaces, each)) >= waiter.need.count for each in (waiter, anywhere))
+    return anywhere if not at_home or (waiter.replaces and elsewhere) else waiter
 
 
 def _possible(spaces: list[_Space], waiter: Waiter) -> list[_Space]:
@@ -121,7 +128,9 @@ def _option(space: _Space, waiter: Waiter, spoken_for: set[int], queue: int, now
     siblings = sum(holder.name == waiter.name and holder.id not in waiter.replaces for holder in space.holders)
     # Fill the cards that are in use, so that whole ones stay free.
     fit = (0, space.free) if space.holders or space.is_taken else (1, -space.free)
-    return _Option(space, victims, ([victim.loss for victim in victims[::-1]], space.free < size, siblings, fit))
+    stays = any(holder.id in waiter.replaces for holder in space.holders)
+    losses = [victim.loss for victim in reversed(victims)]
+    return _Option(space, victims, (losses, space.free < size, siblings, not stays, fit))
 
 
 def _take(

@@ -132,6 +132,8 @@ class Connection(asyncio.Protocol):
             return
         reader = self._reader
         self._advancing = True
+        if (head := reader.take_head()) and (refusal := self._shared.routes.refusal(head)):
+            reader.refuse(refusal)  # or strangers' bodies could fill the buffers that all callers share
         while reader.requests and self._current is None:
             self._begin(reader.requests.popleft())
         self._advancing = False

@@ -33,18 +33,18 @@ class Routes:
         """Call this when someone loses access."""
         self.version += 1
 
+    def refusal(self, request: Request) -> Answer | None:
+        """If its sender may not ask this."""
+        parts, name = _read_target(request.target)
+        route = self._by_name.get(name or "")
+        return self._access.refusal(request.credentials, name, route.is_public if route else parts == ["health"])
+
     def resolve(self, request: Request) -> Route | Answer:
         """The route that is to predict, or else the answer."""
-        try:
-            path = (httptools.parse_url(request.target).path or b"").decode("latin-1")
-        except httptools.HttpParserInvalidURLError:
-            return _NO_SUCH_ROUTE
-        parts = [unquote(part) for part in path.strip("/").split("/")]
-        name = parts[1] if parts[0] == "endpoints" and len(parts) > 1 else None
-        route = self._by_name.get(name or "")
-        is_public = route.is_public if route else parts == ["health"]
-        if refusal := self._access.refusal(request.credentials, name, is_public):
+        if refusal := self.refusal(request):
             return refusal
+        parts, name = _read_target(request.target)
+        route = self._by_name.get(name or "")
         reads = request.method in (b"GET", b"HEAD")
         match parts:
             case ["health"]:
@@ -60,6 +60,16 @@ class Routes:
                 body = msgspec.json.encode({"name": name, "state": route.state})
                 return Answer(200 if route.state in _TAKES_REQUESTS else 503, body)
         return _NO_SUCH_ROUTE
+
+
+def _read_target(target: bytes) -> tuple[list[str], str | None]:
+    """The path's parts, and the endpoint that they name."""
+    try:
+        path = (httptools.parse_url(target).path or b"").decode("latin-1")
+    except httptools.HttpParserInvalidURLError:
+        return [], None
+    parts = [unquote(part) for part in path.strip("/").split("/")]
+    return parts, parts[1] if parts[0] == "endpoints" and len(parts) > 1 else None
 
 
 def _wrong_method(allowed: str) -> Answer:

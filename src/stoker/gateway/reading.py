@@ -53,6 +53,7 @@ class RequestReader:
         self._buffered = buffered
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         self._headers: list[tuple[bytes, bytes]] = []
+        self._taken_headers: object = None
         self._credentials: access.Credentials = ()
         self._head_size = 0
         self._head_is_whole = False
@@ -71,11 +72,18 @@ class RequestReader:
         if self.target:
             self._check_unfinished(len(data))
 
+    def take_head(self) -> Request | None:
+        """The request whose body is still arriving, without that. Given once."""
+        if not (self._parser and self._head_is_whole) or self._taken_headers is self._headers:
+            return None
+        self._taken_headers = self._headers
+        return Request(self._parser.get_method(), self.target, b"", CLOSE, self._credentials)
+
     def take_expectation(self) -> bool:
         """Whether the caller is waiting to be told to send its body. True once."""
         if not self._head_is_whole or self._header(b"expect") is None:
             return False
-        self._headers = [header for header in self._headers if header[0].lower() != b"expect"]
+        self._headers[:] = [header for header in self._headers if header[0].lower() != b"expect"]
         return True
 
     def refuse(self, answer: Answer) -> None:

@@ -29,7 +29,7 @@ def find_cards() -> list[Card]:
         if not _start_nvml():
             return []
         cards = [_read(index) for index in range(pynvml.nvmlDeviceGetCount())]
-    except pynvml.NVMLError as error:
+    except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError) as error:
         raise BrokenDriver(error) from None
     visible = visible_cards(cards, setting)
     if cards and not visible and setting not in ("", "-1"):
@@ -42,7 +42,7 @@ def find_driver(cards: list[Card]) -> Driver:
         handles = [pynvml.nvmlDeviceGetHandleByIndex(card.index) for card in cards]
         capabilities = {tuple(pynvml.nvmlDeviceGetCudaComputeCapability(handle)) for handle in handles}
         return Driver(pynvml.nvmlSystemGetDriverVersion(), tuple(sorted(capabilities)))
-    except pynvml.NVMLError as error:
+    except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError) as error:
         raise BrokenDriver(error) from None
 
 

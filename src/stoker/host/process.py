@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from stoker.core.masking import GOES_ON
 from stoker.worker import launch
 from stoker.worker.messages import Born, ChildExited, Descriptors, Failed, Order, Ready, Report, Unforkable
 
 _decode_report = msgspec.json.Decoder(Report).decode
 _EXIT_REPORT_SECONDS = 10
-LONGEST_LINE = 16 << 10
+_LONGEST_LINE = 16 << 10
 
 _T = TypeVar("_T")
 Outcome = Ready | Unforkable | Failed
@@ -167,10 +168,14 @@ class Worker:
         if not data:
             self._loop.remove_reader(self._output)
         *lines, self._unread_output = (self._unread_output + data).split(b"\n")
-        if len(self._unread_output) > LONGEST_LINE or (self._unread_output and not data):
-            lines, self._unread_output = [*lines, self._unread_output], b""
         for line in lines:
-            self._on_output(line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))  # a bar's last state
+            self._on_output(_last_state(line))
+        if len(self._unread_output) > _LONGEST_LINE:
+            self._on_output(_last_state(self._unread_output[:-1]) + GOES_ON)
+            self._unread_output = self._unread_output[-1:]
+        if self._unread_output and not data:
+            self._on_output(_last_state(self._unread_output))
+            self._unread_output = b""
 
     async def _finish(self) -> None:
         # Sockets close before a dying process has given back its card; being reaped comes after.
@@ -186,6 +191,11 @@ class Worker:
         how = _describe_exit(self._exit_code.result() if self._exit_code.done() else None)
         _settle(self.outcome, Failed(f"The model's process {how} while it was starting."))
         _settle(self.ended, how)
+
+
+def _last_state(line: bytes) -> str:
+    """Of a progress bar."""
+    return line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace")
 
 
 def _settle(future: asyncio.Future[_T], value: _T) -> None:

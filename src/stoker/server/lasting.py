@@ -13,7 +13,7 @@ from stoker.server.settings import Settings, remember, remembered
 
 
 def serve(home: Home, settings: Settings, display: Display, say: Callable[[str], None]) -> None:
-    with home.claim(), listen(settings, remembered(home)) as listening:
+    with home.claim(), listen(settings, remembered(home) if home.settings.exists() else None) as listening:
         ports = {"port": listening.gateway.getsockname()[1], "api_port": listening.api.getsockname()[1]}
         remember(home, replace(settings, **ports))
 

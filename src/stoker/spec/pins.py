@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Pin:
-    kind: Literal["tree", "download", "hub"]  # uploaded from the user's folder, fetched by Stoker, or in the Hub's cache
+    kind: Literal[
+        "tree", "download", "hub"
+    ]  # uploaded from the user's folder, fetched by Stoker, or in the Hub's cache
     key: str  # names the folder that holds it: a SHA-256 in hex, or the Hub's commit
     size: int  # in bytes
     entry: str = ""  # the file in that folder, if the name was a file's

@@ -17,7 +17,6 @@ class WorkloadRecord:
     kind: str
     project: str
     owner: str
-    expires_at: float | None = None
     override: Override | None = None
 
 
@@ -38,6 +37,7 @@ class RevisionRecord:
     pins: Pins
     created_at: float
     author: str
+    expires_at: float | None = None
     note: str = ""
     status: Status = "pending"
     canary_percent: int | None = None

@@ -8,12 +8,12 @@ STEPS = (
     """
     CREATE TABLE workloads (
         name TEXT PRIMARY KEY, kind TEXT NOT NULL, project TEXT NOT NULL, owner TEXT NOT NULL,
-        expires_at REAL, override_is_start INTEGER, override_until REAL
+        override_is_start INTEGER, override_until REAL
     );
     CREATE TABLE revisions (
         workload TEXT NOT NULL REFERENCES workloads ON DELETE CASCADE, number INTEGER NOT NULL,
         document TEXT NOT NULL, pins TEXT NOT NULL, created_at REAL NOT NULL, author TEXT NOT NULL,
-        note TEXT NOT NULL, status TEXT NOT NULL, canary_percent INTEGER,
+        expires_at REAL, note TEXT NOT NULL, status TEXT NOT NULL, canary_percent INTEGER,
         environment TEXT, peak_bytes INTEGER, cold_start_seconds REAL,
         PRIMARY KEY (workload, number)
     );

@@ -27,8 +27,8 @@ _pins = msgspec.json.Decoder(Pins).decode
 
 def workloads(database: Connection) -> list[WorkloadRecord]:
     return [
-        WorkloadRecord(name, kind, project, owner, expires_at, None if start is None else Override(bool(start), until))
-        for name, kind, project, owner, expires_at, start, until in database.execute("SELECT * FROM workloads")
+        WorkloadRecord(name, kind, project, owner, None if start is None else Override(bool(start), until))
+        for name, kind, project, owner, start, until in database.execute("SELECT * FROM workloads")
     ]
 
 
@@ -37,8 +37,8 @@ def revisions(database: Connection, workload: str | None = None) -> list[Revisio
     where, arguments = ("", []) if workload is None else ("WHERE workload = ?", [workload])
     rows = database.execute(f"SELECT * FROM revisions {where} ORDER BY number", arguments)
     return [
-        RevisionRecord(name, number, json.loads(spec), _pins(pins), at, author, note, status, percent, Learnt(*learnt))
-        for name, number, spec, pins, at, author, note, status, percent, *learnt in rows
+        RevisionRecord(name, number, json.loads(spec), _pins(pins), at, by, ends, note, status, share, Learnt(*learnt))
+        for name, number, spec, pins, at, by, ends, note, status, share, *learnt in rows
     ]
 
 
@@ -54,15 +54,15 @@ def commit(database: Connection, changes: Changes) -> None:
     for workload in changes.workloads:
         override = astuple(workload.override) if workload.override else (None, None)
         database.execute(
-            "INSERT INTO workloads VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) "
-            "ON CONFLICT DO UPDATE SET expires_at = ?5, override_is_start = ?6, override_until = ?7",
-            (workload.name, workload.kind, workload.project, workload.owner, workload.expires_at, *override),
+            "INSERT INTO workloads VALUES (?1, ?2, ?3, ?4, ?5, ?6) "
+            "ON CONFLICT DO UPDATE SET override_is_start = ?5, override_until = ?6",
+            (workload.name, workload.kind, workload.project, workload.owner, *override),
         )
     for revision in changes.revisions:
-        key = (revision.workload, revision.number)
+        content = (revision.workload, revision.number, json.dumps(revision.document), _json(revision.pins))
         database.execute(
-            "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, '', NULL, NULL, NULL, NULL) ON CONFLICT DO NOTHING",
-            (*key, json.dumps(revision.document), _json(revision.pins), revision.created_at, revision.author, ""),
+            "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, '', '', NULL, NULL, NULL, NULL)",
+            (*content, revision.created_at, revision.author, revision.expires_at),
         )
     update_revisions(database, changes.revisions)
 

@@ -1,0 +1,12 @@
+"""`stoker`, with a wall clock that stands at the time in the file that CLOCK names."""
+
+import os
+import time
+from pathlib import Path
+
+from stoker.cli.main import app
+from stoker.control import endpoint
+
+time.time = lambda: float(Path(os.environ["CLOCK"]).read_text())
+endpoint._CLOCK_CHECK_SECONDS = 0.02
+app()
