@@ -41,5 +41,6 @@ def requests() -> list[list[str]]:
     chance = random.Random(3)
     words = [word for word in (folder() / "vocab.txt").read_text(encoding="utf-8").split() if word.isalnum()]
     large = [" ".join(chance.sample(words, chance.randint(texts.SHORTEST, texts.LONGEST))) for _ in range(LARGE_BATCH)]
-    singles = [[text] for text in texts.generate(8, seed=3)]
-    return [*singles[:4], large, *singles[4:]]
+    # One of every length, because kernels keep something for each shape that they meet.
+    singles = [[text] for text in texts.generate(texts.LONGEST - texts.SHORTEST + 1, seed=3)]
+    return [*singles, large]
