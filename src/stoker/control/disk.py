@@ -8,6 +8,7 @@ from contextlib import suppress
 from stoker import views
 from stoker.control.registry import Registry
 from stoker.core.pruning import Entry, Use, over_budget
+from stoker.files import remove_folder
 from stoker.home import Storage
 from stoker.snapshots.archive import Readable, unpack
 from stoker.spec.errors import SpecError
@@ -122,7 +123,7 @@ class Disk:
     async def _remove(self, entries: list[Entry]) -> None:
         roots = {**self._roots, "cache": self._storage.packages.parent}
         for hidden in [folders.hide(roots[entry.kind] / entry.key) for entry in entries]:
-            await asyncio.to_thread(folders.remove, hidden)
+            await asyncio.to_thread(remove_folder, hidden)
 
 
 def _needed_by(records: Iterable[RevisionRecord]) -> dict[tuple[str, str], list[RevisionRecord]]:

@@ -10,6 +10,7 @@ from stoker.control import status
 from stoker.control.applying import Application
 from stoker.control.control import Control
 from stoker.control.journal import Display
+from stoker.files import remove_folder
 from stoker.home import Home
 from stoker.pools.interface import ReplicaFacts
 from stoker.server.listening import listen
@@ -37,7 +38,7 @@ def serve(
 ) -> None:
     home, settings = Home(), Settings(port=port, api_port=0, disk_budget=_NO_BUDGET)
     with home.claim(), listen(settings) as listening:
-        folders.remove(home.serve_storage.logs)
+        remove_folder(home.serve_storage.logs)
 
         async def launch(control: Control) -> None:
             pins = await _copy_weights(parse_endpoint(document), home, display)
@@ -71,7 +72,7 @@ async def _copy_weights(spec: EndpointSpec, home: Home, display: Display) -> Pin
         pin, tree = weights(reference, spec, Path.cwd(), key == "model", progress, [home.path])
         for other in folders.entries(home.serve_storage.trees):
             if other.name != tree.key:
-                folders.remove(folders.hide(other))
+                remove_folder(folders.hide(other))
         copy_in(tree, home.serve_storage.trees, progress)
         return Pins(**{key: pin})
 

@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Protocol, cast
 
+from stoker.files import sync
 from stoker.snapshots.tree import CHUNK_BYTES, MOST_FILES, File, Meter, Progress, Tree, key_of, read_again
 from stoker.spec.errors import SpecError
 from stoker.spec.units import format_size
@@ -147,18 +148,10 @@ def _adding(store: Path, key: str) -> Iterator[Path]:
         folder.mkdir()
         yield folder
         with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
-            list(threads.map(_sync, [*folder.rglob("*"), folder]))
+            list(threads.map(sync, [*folder.rglob("*"), folder]))
         try:
             folder.rename(store / key)
         except OSError:
             if not (store / key).is_dir():  # else another upload of the same files won
                 raise
-    _sync(store)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(store)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from stoker.files import remove_folder, sync
 from stoker.home import Home
 from stoker.store import folders, schema, tables
 from stoker.store.schema import StoreError
@@ -45,7 +46,7 @@ def write(home: Home, target: Path, progress: Progress) -> int:
                 done += path.stat().st_size
             tar.add(database, _DATABASE)
         progress("Writing the backup", total, total)
-        _sync(archive)
+        sync(archive)
         archive.rename(target)
     return count
 
@@ -66,7 +67,7 @@ def restore(home: Home, source: Path, replace: bool, progress: Progress) -> tupl
             os.sync()
             return count, _move_in(scratch, home)
         finally:
-            folders.remove(scratch)
+            remove_folder(scratch)
 
 
 def _extract(source: Path, into: Path, progress: Progress) -> None:
@@ -104,13 +105,5 @@ def _move_in(scratch: Path, home: Home) -> Path | None:
     if (scratch / _SETTINGS).exists() and not home.settings.exists():
         (scratch / _SETTINGS).rename(home.settings)
     (scratch / _DATABASE).rename(home.database)
-    _sync(home.path)
+    sync(home.path)
     return aside
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,11 +1,11 @@
 """Stored folders. One whose name starts with a dot is unfinished, or on its way out."""
 
 import os
-import shutil
 import uuid
 from contextlib import suppress
 from pathlib import Path
 
+from stoker.files import remove_folder
 from stoker.home import Storage
 
 
@@ -29,16 +29,9 @@ def hide(folder: Path) -> Path:
     return folder.rename(folder.with_name(f".{uuid.uuid4().hex}"))
 
 
-def remove(folder: Path) -> None:
-    for parent, _, _ in os.walk(folder):
-        with suppress(OSError):
-            os.chmod(parent, 0o700)
-    shutil.rmtree(folder, ignore_errors=True)
-
-
 def clear_unfinished(storage: Storage) -> None:
     """What a server that was killed left behind."""
     for root in (storage.trees, storage.downloads, storage.envs, storage.packages.parent):
         for path in root.glob(".*"):
-            remove(path) if path.is_dir() else path.unlink()
-    remove(storage.work)
+            remove_folder(path) if path.is_dir() else path.unlink()
+    remove_folder(storage.work)

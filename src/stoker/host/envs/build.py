@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from stoker.host.envs import files
+from stoker.files import remove_folder
 from stoker.host.envs.commands import in_thread
 from stoker.host.envs.hiding import hide
 from stoker.host.envs.recipe import Contents, Recipe, read_recipe
@@ -101,4 +101,4 @@ class Environments:
 def _discard(folder: Path) -> None:
     if (folder / _MARKER).exists():
         (folder / _MARKER).unlink()  # first, so that half of an environment is never taken for a whole one
-    files.remove(folder)
+    remove_folder(folder)

@@ -6,7 +6,6 @@ import os
 import shutil
 import stat
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from stoker.spec.errors import SpecError, did_you_mean
@@ -81,10 +80,3 @@ def copy_writable(folder: Path, paths: Iterable[Path], copy: Path) -> None:
         for entry in (Path(parent), *(Path(parent, name) for name in names)):
             if not entry.is_symlink():
                 entry.chmod(entry.stat().st_mode | stat.S_IWUSR)
-
-
-def remove(folder: Path) -> None:
-    for parent, _, _ in os.walk(folder):
-        with suppress(OSError):
-            os.chmod(parent, stat.S_IRWXU)  # builds leave read-only folders
-    shutil.rmtree(folder, ignore_errors=True)

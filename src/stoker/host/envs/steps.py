@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
+from stoker.files import remove_folder
 from stoker.host.envs import conda, files
 from stoker.host.envs.commands import Commands, in_thread
 from stoker.host.envs.installer import Choice, Installer, failure
@@ -123,11 +124,11 @@ class Steps:
             self._say(f"The model won't see {', '.join(written[:5])}. Write what it needs under $STOKER_ENV")
 
     def _clear_up(self, site_packages: Path) -> None:
-        files.remove(self._scratch)
+        remove_folder(self._scratch)
         # After `pip install -e` in `setup`, the copy is part of the environment.
         pointers = (path for name in ("*.pth", "*.egg-link", "__editable__*.py") for path in site_packages.glob(name))
         if not any(os.fsencode(self._copy) in path.read_bytes() for path in pointers):
-            files.remove(self._copy)
+            remove_folder(self._copy)
 
 
 def _installed(site_packages: Path) -> set[str]:

@@ -5,6 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from stoker.files import sync
 from stoker.spec.errors import SpecError
 from stoker.spec.units import format_size
 
@@ -35,18 +36,10 @@ def publish(folder: Path, target: Path) -> None:
     for path in [*folder.rglob("*"), folder]:
         if path.is_file():
             path.chmod(path.stat().st_mode & 0o555 | 0o400)
-        _sync(path)
+        sync(path)
     try:
         folder.rename(target)
     except OSError:
         if not target.is_dir():  # else another process has fetched the same files
             raise
-    _sync(target.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(target.parent)
