@@ -74,6 +74,7 @@ def _become_parent(order: BeBase | BeTemplate, control: socket.socket) -> Model 
 
 
 def _import_all(imports: tuple[str, ...]) -> None:
+    importlib.import_module(".models.python", __package__)  # once here, not in each of many templates
     for entry in imports:
         module, _, attribute = entry.partition(":")
         # Only a head start: if the model needs what failed here, it fails there, with its own traceback.

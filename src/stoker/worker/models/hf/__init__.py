@@ -21,11 +21,16 @@ _CLASSES = {
 def load(source: HuggingFaceModel) -> Model:
     import transformers
 
+    from . import kernels
+
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     module, name = _CLASSES[source.task]
+    task = getattr(importlib.import_module(f".{module}", __name__), name)
+    if task.has_kernel_choice:
+        kernels.limit_caches()
     try:
-        model: Model = getattr(importlib.import_module(f".{module}", __name__), name)(source)
+        model: Model = task(source)
     except ValueError as error:
         if "trust_remote_code" not in str(error):
             raise

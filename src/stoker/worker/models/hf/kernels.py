@@ -1,9 +1,10 @@
 """oneDNN's fp32 kernel for linear layers: much faster than torch's default on some processors, and no help on others.
 
-It reads the same weights in the same precision, so it costs no memory. It is used only after winning a trial here.
+It reads the same weights in the same precision, and is used only after winning a trial here.
 """
 
 import math
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,15 @@ LEAST_SPEEDUP = 1.1
 TOLERANCE = 1e-4
 _ROUNDS = 5
 _WORDS = "the old harbour in London was quiet and Maria said that it looked better than ever before".split()  # noqa: SIM905
+
+
+def limit_caches() -> None:
+    """oneDNN keeps code and buffers for the last 1,024 shapes: 200 MiB for a MiniLM that has met texts of every length.
+
+    A model's layers repeat, so one call has only a few shapes. Call this before torch first computes.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "16")
 
 
 def use(network: Any, kernel: Kernel) -> None:
