@@ -25,6 +25,7 @@ class Rollout:
     state: Literal["starting", "deferred", "canary", "failed"]
     detail: str | None
     canary_percent: int | None
+    output: list[str] = field(default_factory=list)  # if it failed, the last lines that it printed
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Workload:
     gpu_memory_bytes: int | None
     schedule: str | None
     opens_at: str | None
+    manual: Literal["start", "stop"] | None  # a command that overrules its hours
+    manual_until: str | None
     expires_at: str | None
     kernel: str | None
     starts: int

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 
+import numpy
 import pytest
 
 from stoker import StokerError
@@ -72,6 +73,25 @@ def test_what_only_the_server_can_know_is_reported_at_once_with_lines_and_nothin
     assert stack.states() == {}
 
 
+def test_mistakes_in_keys_in_paths_and_for_the_server_come_in_one_report(stack):
+    stack.start().write(
+        """\
+        endpoints:
+          a:
+            model: modle.py:Model
+            sleep_aftr: 5m
+            pool: locl
+            requirements: missing.txt
+          b:
+            model: model.py:Model
+            schedule: Mon-Fri 9-5
+            off_hours: on_demand
+            secrets: [KEY]
+        """
+    )
+    assert re.findall(r"^stoker.yaml:(\d+)", stack.apply(code=1), re.MULTILINE) == ["3", "4", "5", "6", "9", "11"]
+
+
 def test_a_first_revision_that_fails_shows_its_traceback_and_applying_again_tries_again(stack):
     stack.start().write_model(loading=f"open({str(stack.folder / 'weights')!r})")
     failure = stack.apply(a={}, code=1)
@@ -93,6 +113,10 @@ def test_with_no_server_apply_starts_one_at_the_last_address_and_says_so(stack):
         assert f"Started a server in the background at {stack.gateway}, with simulated cards" in stack.apply()
         assert stack.predict("a") == 1
         assert "already using" in stack.run("server", "--background", code=1)
+        for size in ("1GiB", ""):
+            stack.run("server", "stop")
+            stack.run("server", "--background", "--template-memory", size)
+            assert ("--template-memory=1GiB" in stack.run("server", "status")) == bool(size)
     finally:
         stack.run("server", "stop")
 
@@ -142,10 +166,12 @@ def test_the_client_applies_and_raises_typed_errors(stack):
     with pytest.raises(StokerError) as raised:
         client.workload("b")
     assert (raised.value.status, raised.value.code) == (404, "not_found")
+    with pytest.raises(StokerError, match="is a list"):
+        client.predict("a", "some text")
     stack.write_model(loading="1 / 0")
     with pytest.raises(StokerError, match="ZeroDivisionError"):
         client.apply()
-    assert client.predict("a", [0]) == [1]
+    assert client.predict("a", numpy.zeros((1, 2))) == [1]
 
 
 def test_secrets_reach_the_model_and_are_never_shown(stack):

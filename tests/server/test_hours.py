@@ -28,10 +28,10 @@ def timed(stack):
 
 def test_it_is_running_when_the_window_opens_drained_when_it_closes_and_closed_in_between(timed, threads):
     timed.start_at("2027-03-27T12:00+01:00")  # a Saturday, and the clocks change that night
-    assert "closed until 2027-03-29T07:00:00+00:00" in timed.apply(a=OFFICE)
+    assert "closed until 2027-03-29T09:00:00+02:00" in timed.apply(a=OFFICE)
     refused = timed.post("a")
     assert (refused.status_code, refused.headers["retry-after"]) == (503, str(44 * 3600))
-    assert refused.json().items() >= {"code": "closed", "opens_at": "2027-03-29T07:00:00+00:00"}.items()
+    assert refused.json().items() >= {"code": "closed", "opens_at": "2027-03-29T09:00:00+02:00"}.items()
     assert timed.client.workload("a").replicas == 0
 
     timed.set_clock("2027-03-29T08:59:56+02:00")
@@ -64,7 +64,7 @@ def test_on_demand_sleeps_at_the_close_and_wakes_for_a_request(timed):
 
 def test_start_and_stop_last_until_the_next_boundary_or_as_long_as_they_say(timed):
     timed.start_at("2027-01-04T12:00+01:00").apply(a=OFFICE, always={})
-    assert "stopped until 2027-01-05T08:00:00+00:00" in timed.run("stop", "a")
+    assert "stopped until 2027-01-05T09:00:00+01:00" in timed.run("stop", "a")
     timed.run("stop", "always")
     timed.kill()
     timed.start_at("2027-01-04T17:29+01:00")
@@ -74,6 +74,7 @@ def test_start_and_stop_last_until_the_next_boundary_or_as_long_as_they_say(time
 
     timed.run("start", "a", "--for", "2h")
     assert timed.predict("a") == 1
+    assert "a: started by hand until 2027-01-04T19:30:00+01:00" in timed.run("ls")
     timed.set_clock("2027-01-04T19:30+01:00")
     timed.until_state("a", "closed")
     timed.run("start", "a")

@@ -20,14 +20,16 @@ def test_no_request_is_lost_in_rollouts_that_hold_fail_or_go_back(stack, keys):
             stack.write_model(answer="3", **{stage: "1 / 0"})
             assert "Revision 2 keeps serving" in stack.apply(code=1)
             assert stack.predict("a") == 2
+        assert "going back to revision 2" in stack.run("rollback", "a")
+        assert (stack.predict("a"), stack.client.workload("a").rollout) == (2, None)
         stack.run("restart", "a")
-        assert "revision 6" in stack.run("rollback", "a")
+        assert "going back to revision 1" in stack.run("rollback", "a")
         assert stack.predict("a") == 1
         stack.run("rollback", "a", "--to", "2")
         wait_for(lambda: ("a", 2) in answers[-3:])
     assert set(answers) == {("a", 1), ("a", 2)}
     statuses = [revision.status for revision in stack.client.revisions("a")]
-    assert statuses == ["replaced", "replaced", "failed", "failed", "replaced", "replaced", "serving"]
+    assert statuses == ["replaced", "replaced", "failed", "failed", "replaced", "replaced", "replaced", "serving"]
 
 
 def test_the_old_revision_serves_until_the_new_is_ready_and_finishes_what_it_has(stack, threads):
@@ -70,6 +72,8 @@ def test_a_canary_gets_its_exact_share_survives_a_restart_and_is_promoted_or_end
     assert "revision 2 takes 10% of requests" in stack.apply("--canary", "10%")
     assert shares() == {1: 18, 2: 2}
     assert "no changes" in stack.apply()
+    assert "has a canary" in stack.run("restart", "a", code=1)
+    assert "canary: 10% -> 20%" in stack.apply("--canary", "20")
     stack.run("promote", "a", "--percent", "50")
     stack.kill()
     stack.start()
@@ -79,6 +83,27 @@ def test_a_canary_gets_its_exact_share_survives_a_restart_and_is_promoted_or_end
     stack.apply("--canary", "25")
     stack.run("promote", "a")
     assert shares() == {2: 20}
+
+
+def test_a_canary_needs_room_beside_the_revision_that_serves_which_keeps_its_own(stack):
+    stack.start("--simulate-gpus", "L4").apply(a=ALL_OF_THE_CARD)
+    stack.write_model(answer="2")
+    assert "can't hold both" in stack.apply("--canary", "10", code=1)
+    small = {**ALL_OF_THE_CARD, "gpu": "2GiB"}
+    stack.apply("--canary", "10", a=small)
+    assert "a (20.0 GiB of a card)" in stack.apply(a=small, b={"gpu": "10GiB", "replicas": 1}, code=1)
+
+
+def test_a_failure_shows_only_its_own_output_and_is_forgotten_when_the_file_goes_back(stack):
+    stack.start().write_model(loading="print('the first one')")
+    stack.apply(a={})
+    stack.write_model(loading="1 / 0")
+    said = stack.apply(code=1)
+    assert ('a |   File "model.py", line' in said, "the first one" in said) == (True, False)
+    assert "revision 2 failed" in stack.run("ls")
+    stack.write_model(loading="print('the first one')")
+    assert "no changes" in stack.apply()
+    assert "failed" not in stack.run("ls")
 
 
 def test_a_revision_is_a_snapshot_that_neither_the_user_nor_the_model_can_change(stack):

@@ -1,5 +1,7 @@
 """Many models on simulated cards."""
 
+import os
+import signal
 from collections import Counter
 
 from tests.harness import wait_for
@@ -66,6 +68,38 @@ def test_guaranteed_replicas_take_free_cards_and_disturb_nobody(stack):
     assert cards() == {"casual": ("SIM-server-0", 1), "kept": ("SIM-server-2", 2)}
     stack.apply(added={"gpu": 1, "replicas": 1})
     assert cards() == {"casual": ("SIM-server-0", 1), "added": ("SIM-server-1", 1), "kept": ("SIM-server-2", 2)}
+
+
+def test_a_removed_endpoint_that_was_kept_running_is_gone_for_good(stack):
+    stack.start("--simulate-gpus", "L4").apply(kept={"gpu": "20GiB", "replicas": 1}, other={"gpu": 0})
+    stack.run("rm", "kept")
+    assert "is running" in stack.apply(late={"gpu": "20GiB"})
+    assert [held.workload for held in stack.client.gpus()[0].reservations] == ["late"]
+    assert stack.client.events("kept")[-1].message.startswith("removed by")
+
+
+def test_an_endpoint_that_made_room_does_not_get_it_back_through_a_waiting_spare(stack):
+    stack.start("--simulate-gpus", "L4").apply(b={"gpu": 1})
+    stack.apply(a={"gpu": 1, "replicas": {"max": 2, "target": 1}})
+    with stack.traffic("a", "a", "a", "a"):
+        stack.until("a", lambda workload: "its turn" in (workload.detail or ""))
+        stack.predict("b")
+        messages = [(event.workload, event.message) for event in stack.client.events()]
+    woke = next(at for at, (name, message) in enumerate(messages) if name == "b" and "awake" in message)
+    assert messages[:woke].count(("a", "asleep to make room for b")) == 1
+
+
+def test_a_replica_that_dies_beside_another_does_not_keep_that_one_awake(stack, threads):
+    stack.start().write_model(moving=f"os.path.exists({str(stack.folder / 'slow')!r}) and wait_at('move')")
+    stack.apply(a={"replicas": {"max": 2, "target": 1}, "sleep_after": "300ms"})
+    calls = [threads.submit(stack.post, "a", gate="answer") for _ in range(4)]
+    both = stack.until("a", lambda workload: workload.replicas == 2)
+    (stack.folder / "slow").touch()
+    os.kill(both.pids["replica"], signal.SIGKILL)
+    stack.reach("move")
+    stack.open("answer")
+    assert [call.result().status_code for call in calls].count(200) == 3
+    stack.until_state("a", "sleeping")
 
 
 def test_replicas_scale_across_cards_with_load_and_back(stack, threads):

@@ -101,6 +101,7 @@ def test_onednns_kernel_gives_the_same_answers_whether_or_not_it_wins_on_this_pr
     assert "aten::addmm" not in {event.name for event in profile.function_events}
 
 
+@pytest.mark.slow
 def test_token_classification(serve_hub):
     server = serve_hub(hub_models.ENTITIES, "--kernel", "stock")
     direct = pipeline("token-classification", hub_models.ENTITIES)
@@ -141,6 +142,7 @@ def test_reranking(serve_hub):
     check_woken_from_a_template(server)
 
 
+@pytest.mark.slow
 def test_text_generation(serve_hub):
     server = serve_hub(hub_models.GENERATOR)
     direct = pipeline("text-generation", hub_models.GENERATOR)
@@ -160,6 +162,7 @@ def test_text_generation(serve_hub):
     assert server.status()["last_wake"]["source"] == "template"
 
 
+@pytest.mark.slow
 def test_text_generation_by_an_encoder_decoder(serve_hub):
     import transformers
 
@@ -180,6 +183,7 @@ def encoded_image(image, format_name):
     return base64.b64encode(file.getvalue()).decode()
 
 
+@pytest.mark.slow
 def test_image_classification(serve_hub):
     from sklearn.datasets import load_sample_image
 
@@ -195,6 +199,7 @@ def test_image_classification(serve_hub):
     check_woken_from_a_template(server)
 
 
+@pytest.mark.slow
 def test_speech_to_text(serve_hub):
     server = serve_hub(hub_models.SPEECH)
     direct = pipeline("automatic-speech-recognition", hub_models.SPEECH)
@@ -213,6 +218,7 @@ def test_speech_to_text(serve_hub):
     assert server.status()["last_wake"]["source"] == "template"
 
 
+@pytest.mark.slow
 def test_remote_code_runs_only_when_the_user_opts_in(launch, tmp_path):
     folder = tmp_path / "custom"
     shutil.copytree(hub_models.folder(hub_models.RERANKER), folder)

@@ -11,8 +11,9 @@ from typing import Annotated
 
 import typer
 
-from stoker.cli.connect import connected, reporting_errors
+from stoker.cli.connect import connected, connected_or_started, reporting_errors
 from stoker.cli.text import AsJson, fail, local_time, note, print_json, print_table, say
+from stoker.client.errors import StokerError
 
 secret = typer.Typer(help="Values that workloads get as variables, and that are never shown.", no_args_is_help=True)
 token = typer.Typer(help="Give people and programs access to the server.", no_args_is_help=True)
@@ -34,8 +35,9 @@ def set_secret(context: typer.Context, name: SecretName) -> None:
     """Store a secret. Its value is read from standard input."""
     if context.args or "=" in name:  # said without quoting them
         raise typer.BadParameter("Give only the name, and the value on standard input, out of your shell's history.")
-    with connected() as client:
-        stored = client.set_secret(name, _read_hidden(f"Value of {name}: "))
+    value = _read_hidden(f"Value of {name}: ")
+    with connected_or_started() as client:
+        stored = client.set_secret(name, value)
     users = ", ".join(stored.used_by)
     say(f"{name} is set." + f" To have it take effect, `stoker restart` each of: {users}." * bool(users))
 
@@ -71,6 +73,8 @@ def create_token(
     chosen = role or (Role.CALL_ONLY if endpoints else Role.MEMBER)
     with connected() as client:
         print(client.create_token(holder, chosen.value, endpoints=endpoints or [], gpu_limit=gpu_limit))
+        if unknown := sorted(set(endpoints or []) - {workload.name for workload in client.workloads()}):
+            note(f"There is no endpoint {', '.join(unknown)} yet. The token will work for whichever gets that name.")
     note(f"That is {holder}'s {chosen} token. Only its hash is kept, so it can't be shown again.")
 
 
@@ -103,7 +107,12 @@ def login(
 
     with reporting_errors():
         client = Client(url, os.environ.get("STOKER_TOKEN") or _read_hidden("Token: "), ca=ca)
-        server, address = client.server(), client._transport.address
+        try:
+            server, address = client.server(), client._transport.address
+        except StokerError as error:
+            if error.code == "unauthorized":
+                fail(f"{url} refused the token. Check that it is whole, and that it has not been revoked.")
+            raise
     write_private(Home().login, asdict(address))
     say(f"Logged in to {address.url} as {server.holder} ({server.role}). `stoker logout` undoes that.")
     if address.url.startswith("http:") and server.needs_token:

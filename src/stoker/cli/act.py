@@ -61,7 +61,13 @@ def rollback(
     to: Annotated[int | None, typer.Option(metavar="REVISION", help="By default, the one that served before.")] = None,
 ) -> None:
     """Go back to an earlier revision, or end a canary."""
-    _act(lambda client: client.rollback(name, to))
+
+    def go_back(client: "Client") -> "Workload":
+        begun = client.rollback(name, to)
+        say(f"{name}: going {client.revisions(name)[-1].note}")
+        return begun
+
+    _act(go_back)
 
 
 def rm(names: Annotated[list[str], typer.Argument(metavar="NAME...", autocompletion=complete_name)]) -> None:
@@ -75,7 +81,7 @@ def rm(names: Annotated[list[str], typer.Argument(metavar="NAME...", autocomplet
 
 
 def _act(command: Callable[["Client"], "Workload"], needs_room: bool = False) -> None:
-    from stoker.client.applying import Outcome, outcome_of
+    from stoker.client.following import Outcome, outcome_of
 
     with connected() as client:
         begun = command(client)
@@ -83,8 +89,8 @@ def _act(command: Callable[["Client"], "Workload"], needs_room: bool = False) ->
         settled = _settled(client, begun)
         outcome = outcome_of(settled, revision)
         if needs_room and settled.state == "starting":
-            outcome = Outcome(settled.name, f"is not running: {settled.detail}", has_failed=True)
-        report(client, outcome)
+            outcome = Outcome(settled.name, f"not running: {settled.detail}", has_failed=True)
+        report(outcome)
     raise typer.Exit(outcome.has_failed)
 
 

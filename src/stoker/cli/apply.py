@@ -11,15 +11,12 @@ import typer
 from stoker.cli.connect import reporting_errors
 from stoker.cli.progress import Progress
 from stoker.cli.text import AsJson, note, print_json, say
-from stoker.client.errors import StokerError
 
 if TYPE_CHECKING:
-    from stoker.client.applying import Outcome
-    from stoker.client.client import Client
+    from stoker.client.following import Outcome
     from stoker.views import Plan, Workload
 
 _SIGNS = {"create": "+", "update": "~", "remove": "-"}
-_LOG_LINES = 15
 _MOST_LOGS = 3
 
 
@@ -36,16 +33,18 @@ def apply(
     """Make the server run what stoker.yaml says."""
     percent = None if canary is None else parse_percent(canary, "--canary", 99)
     from stoker.cli.background import client_of_a_running_server
-    from stoker.client.applying import Submission, outcomes
+    from stoker.client.applying import Submission
+    from stoker.client.client import Client
+    from stoker.client.following import outcomes
 
     progress, results = Progress(), []
     with reporting_errors():
         try:
-            submission = Submission(file, progress.bytes)
+            submission = Submission(file, prune, Client, progress.bytes)
             progress.clear()
             with client_of_a_running_server(is_needed_afterwards=not dry_run) as client:
                 progress.hint("Checking with the server")
-                plan = submission.send(client, dry_run, prune, percent)
+                plan = submission.send(client, dry_run, percent)
         finally:
             progress.clear()
         if not as_json:
@@ -55,7 +54,7 @@ def apply(
                 progress.clear()
                 results.append(outcome)
                 if not as_json:
-                    report(client, outcome, with_logs=sum(result.has_failed for result in results) <= _MOST_LOGS)
+                    report(outcome, with_output=sum(result.has_failed for result in results) <= _MOST_LOGS)
         except KeyboardInterrupt:
             progress.clear()
             note("The server carries on with the changes. `stoker ls` shows how far they are.")
@@ -72,15 +71,11 @@ def parse_percent(text: str, option: str, most: int) -> int:
     return int(digits)
 
 
-def report(client: "Client", outcome: "Outcome", with_logs: bool = True) -> None:
+def report(outcome: "Outcome", with_output: bool = True) -> None:
     if not outcome.has_failed:
         say(f"{outcome.name}: {outcome.text}")
         return
-    try:
-        lines = client.logs(outcome.name, lines=_LOG_LINES).lines if with_logs and "failed" in outcome.text else []
-    except StokerError:  # it may have been removed
-        lines = []
-    for line in lines:
+    for line in outcome.output if with_output else ():
         note(f"{outcome.name} | {line}")
     note(f"Error: {outcome.name}: {outcome.text}")
     if "FileNotFoundError" in outcome.text:

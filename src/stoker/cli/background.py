@@ -31,7 +31,10 @@ def client_of_a_running_server(is_needed_afterwards: bool) -> Iterator[Client]:
             settings = remembered(home)
         except OSError as problem:
             raise StokerError(str(problem), "bad_home") from None
-        is_ours = start(home, settings)
+        try:
+            is_ours = start(home, settings)
+        except StokerError as problem:
+            raise StokerError(f"{problem} Run `stoker server` yourself to give it options.", problem.code) from None
         client = Client()
         if is_ours and is_needed_afterwards:
             say_started(home)
@@ -43,12 +46,16 @@ def client_of_a_running_server(is_needed_afterwards: bool) -> Iterator[Client]:
 
 
 def say_started(home: Home) -> None:
-    gateway_url = _ask(home, "GET", "/server")["gateway_url"]
+    server = _ask(home, "GET", "/server")
+    gateway_url = server["gateway_url"]
     simulated = f", with simulated cards ({cards})" if (cards := remembered(home).simulate_gpus) else ""
     note(
         f"Started a server in the background at {gateway_url}{simulated}.\n"
         f"It logs to {home.server_log}. `stoker server stop` stops it; `stoker server unit` helps to start it at boot."
     )
+    if server["needs_token"]:
+        unsafe = " Without --tls-cert, tokens cross the network unencrypted." * gateway_url.startswith("http:")
+        note(f"It can be reached from other machines, so callers need a token.{unsafe}")
 
 
 def start(home: Home, settings: Settings) -> bool:
@@ -74,8 +81,7 @@ def start(home: Home, settings: Settings) -> bool:
     while home.find_server() is None:
         if (process.poll() is not None and not home.is_claimed()) or time.monotonic() > deadline:
             said = home.server_log.read_bytes()[offset:].decode(errors="replace").strip().removeprefix("Error: ")
-            fix = "Run `stoker server` yourself to give it options."
-            raise StokerError(f"A server could not be started in the background. {said} {fix}", "no_server")
+            raise StokerError(f"A server could not be started in the background. {said}", "no_server")
         time.sleep(0.02)
     return process.poll() is None
 

@@ -9,6 +9,7 @@ import typer
 
 from stoker.cli.connect import Name, connected
 from stoker.cli.text import fail
+from stoker.client.errors import StokerError
 
 
 def call(
@@ -34,7 +35,12 @@ def call(
     named = {key: _value(text) for key, _, text in (entry.partition("=") for entry in parameters or [])}
     body = json.dumps({"instances": values, "parameters": named}).encode() if values else _read(data or "-")
     with connected() as client:
-        print(json.dumps(client._call(name, body)))
+        try:
+            print(json.dumps(client._call(name, body)))
+        except StokerError as error:
+            if error.code == "no_such_endpoint" and client.server().role != "call-only":
+                client.workload(name)  # its refusal has a "did you mean"
+            raise
 
 
 def _value(text: str) -> Any:

@@ -29,6 +29,15 @@ def connected() -> Iterator["Client"]:
         yield Client()
 
 
+@contextmanager
+def connected_or_started() -> Iterator["Client"]:
+    """For what comes before a first apply."""
+    from stoker.cli.background import client_of_a_running_server
+
+    with reporting_errors(), client_of_a_running_server(is_needed_afterwards=True) as client:
+        yield client
+
+
 def complete_name(incomplete: str) -> list[str]:
     from stoker.client.client import Client
 

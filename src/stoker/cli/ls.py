@@ -28,7 +28,7 @@ def ls(
     print_table(["NAME", "KIND", "STATE", "DEVICE", "URL"], rows)
     remarks: dict[str, list[str]] = {}
     for workload in workloads:
-        for remark in filter(None, dict.fromkeys([workload.detail, _rollout(workload)])):
+        for remark in filter(None, dict.fromkeys([workload.detail, _rollout(workload), _hours(workload)])):
             remarks.setdefault(remark, []).append(workload.name)
     for remark, names in remarks.items():
         say(f"{', '.join(names[:3])}{f' and {len(names) - 3} more' * (len(names) > 3)}: {remark}")
@@ -50,7 +50,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
         "Replicas": f"{workload.replicas} on {_device(workload)}" if workload.replicas else None,
         "GPU memory": workload.gpu_memory_bytes and f"{format_size(workload.gpu_memory_bytes)} for each replica",
         "Hours": workload.schedule,
-        "Opens": workload.opens_at and local_time(workload.opens_at),
+        "Now": _hours(workload),
         "Expires": workload.expires_at and local_time(workload.expires_at),
         "Last start": wake and f"{format_duration(wake.seconds)}, from {wake.source}",
         "Rollout": _rollout(workload),
@@ -76,6 +76,13 @@ def _device(workload: "Workload") -> str:
     if workload.gpus[0].startswith("SIM-"):
         return f"{','.join(workload.gpus)}(simulated)"
     return "cpu" if workload.device == "cpu" else ",".join(card[:12] for card in workload.gpus)  # as in nvidia-smi -L
+
+
+def _hours(workload: "Workload") -> str | None:
+    if workload.manual:
+        until = f" until {workload.manual_until}" if workload.manual_until else ""
+        return f"{'started' if workload.manual == 'start' else 'stopped'} by hand{until}"
+    return f"opens at {workload.opens_at}" if workload.opens_at else None
 
 
 def _rollout(workload: "Workload") -> str | None:

@@ -1,4 +1,4 @@
-"""`stoker server`, with `stop` and `unit`."""
+"""`stoker server`, with `stop`, `status` and `unit`."""
 
 import os
 import re
@@ -76,7 +76,7 @@ def run(
         "tls_key": tls_key and os.path.abspath(tls_key),
         "template_memory": template_memory,
         "disk_budget": disk_budget,
-        "simulate_gpus": simulate_gpus or "",
+        "simulate_gpus": simulate_gpus,
     }
     given = {
         key: getattr(Settings(), key) if value == "" else value for key, value in given.items() if value is not None
@@ -86,6 +86,7 @@ def run(
         context.obj = settings = replace(remembered(home), **given)
         if context.invoked_subcommand:
             return
+        settings = replace(settings, simulate_gpus=simulate_gpus or None)
         if background:
             _start_in_the_background(settings)
             return
@@ -103,6 +104,17 @@ def stop() -> None:
 
     with reporting_errors():
         say("The server has stopped." if background.stop(Home()) else f"No server is running in {Home().path}.")
+
+
+@server.command()
+def status(context: typer.Context) -> None:
+    """Say whether this machine's server is running, and with which options. Exits with 1 if it is not."""
+    from stoker.home import Home
+
+    address = Home().find_server()
+    say(f"Running, with its control API at {address.url}." if address else "Not running.")
+    say(f"Home: {Home().path}\nOptions: {' '.join(word for word in context.obj.arguments() if word[-1] != '=')}")
+    raise typer.Exit(address is None)
 
 
 @server.command()

@@ -1,20 +1,22 @@
-"""The client's side of an apply: read the file, upload what the server lacks, and follow the rollouts."""
+"""The client's side of an apply: read the file, and upload what the server lacks."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from stoker import views
 from stoker.client.client import Client
 from stoker.client.errors import StokerError
+from stoker.client.salvage import salvage
 from stoker.home import Home
 from stoker.snapshots.archive import stream
 from stoker.snapshots.inputs import gather
 from stoker.snapshots.tree import Progress
 from stoker.spec.errors import Mistake, Mistakes, SpecError
-from stoker.spec.file import ProjectFile, read_project
+from stoker.spec.file import FileMistakes, read_project
+from stoker.spec.project import Project
 
 _UPLOAD_ROUNDS = 3  # a prune may take an upload before the apply that it is for
 
@@ -22,110 +24,69 @@ _UPLOAD_ROUNDS = 3  # a prune may take an upload before the apply that it is for
 class Submission:
     """A file that has passed the checks that need no server."""
 
-    def __init__(self, path: Path, progress: Progress = lambda *_: None) -> None:
+    def __init__(self, path: Path, prune: bool, connect: Callable[[], Client], progress: Progress) -> None:
+        """A file that has not is also shown to the server, if there is one, so that one report has all mistakes."""
         self._path = path / "stoker.yaml" if path.is_dir() else path
+        self._prune = prune
         self._progress = progress
-        self._file: ProjectFile | None = None
-        with self._locating_mistakes():
-            self._file = file = read_project(self._path)
-            left_out = [self._path.absolute(), Home().path]
-            pins, self._trees = gather(file.project.endpoints, self._path.parent, left_out, progress)
-        self._content = {"file": file.data, "snapshots": {name: asdict(each) for name, each in pins.items()}}
-
-    def send(self, client: Client, dry_run: bool, prune: bool, canary: int | None) -> views.Plan:
-        body = {**self._content, "dry_run": dry_run, "prune": prune, "canary_percent": canary}
-        with self._locating_mistakes():
-            for _ in range(_UPLOAD_ROUNDS):
-                try:
-                    return client._ask(views.Plan, "POST", "/apply", body)
-                except StokerError as error:
-                    if error.code == "mistakes":
-                        raise Mistakes(
-                            Mistake(tuple(m["path"]), m["message"]) for m in error._body["mistakes"]
-                        ) from None
-                    if error.code != "missing_snapshots":
-                        raise
-                    self._upload(client, error._body["snapshots"])
-        raise StokerError("The server keeps losing what is uploaded. Check its disk.", "missing_snapshots")
-
-    def _upload(self, client: Client, keys: list[str]) -> None:
-        for tree in (tree for key, tree in self._trees.items() if key in keys):
-            url = client._url(f"/snapshots/{tree.key}", size=tree.size)
-            client._transport.send("PUT", url, stream(tree, self._progress), None)
-
-    @contextmanager
-    def _locating_mistakes(self) -> Iterator[None]:
+        self._line_of: Callable[[Sequence[str | int]], int] = lambda _: 1
+        data: Any = None
         try:
-            yield
+            file = read_project(self._path)
+            data, self._line_of = file.data, file.line_of
+            self._gather(file.data, file.project)
         except Mistakes as error:
-            file, count = self._file, len(error.mistakes)
-            located = [
-                (m.line or (file.line_of(m.path) if file else 1), Mistake(m.path, m.message)) for m in error.mistakes
-            ]
-            lines = [f"{self._path}:{line}: {mistake}" for line, mistake in sorted(located, key=lambda each: each[0])]
-            heading = f"{self._path} has {count} mistake{'s' * (count > 1)}, and nothing was applied."
-            raise StokerError("\n".join([heading, *lines]), "mistakes") from None
+            if isinstance(error, FileMistakes):
+                data, self._line_of = error.data, error.line_of
+            raise self._report([*error.mistakes, *self._further_mistakes(data, error.mistakes, connect)]) from None
         except SpecError as error:
             raise StokerError(str(error), "mistakes") from None
 
+    def send(self, client: Client, dry_run: bool, canary: int | None) -> views.Plan:
+        try:
+            return self._send(client, dry_run, canary)
+        except Mistakes as error:
+            raise self._report(error.mistakes) from None
+        except SpecError as error:
+            raise StokerError(str(error), "mistakes") from None
 
-@dataclass(frozen=True)
-class Outcome:
-    name: str
-    text: str
-    has_failed: bool = False
+    def _gather(self, data: dict[str, Any], project: Project) -> None:
+        left_out = [self._path.absolute(), Home().path]
+        pins, self._trees = gather(project.endpoints, self._path.parent, left_out, self._progress)
+        self._content = {"file": data, "snapshots": {name: asdict(each) for name, each in pins.items()}}
 
+    def _send(self, client: Client, dry_run: bool, canary: int | None) -> views.Plan:
+        body = {**self._content, "dry_run": dry_run, "prune": self._prune, "canary_percent": canary}
+        for _ in range(_UPLOAD_ROUNDS):
+            try:
+                return client._ask(views.Plan, "POST", "/apply", body)
+            except StokerError as error:
+                if error.code == "mistakes":
+                    raise Mistakes(Mistake(tuple(m["path"]), m["message"]) for m in error._body["mistakes"]) from None
+                if error.code != "missing_snapshots":
+                    raise
+                for tree in (tree for key, tree in self._trees.items() if key in error._body["snapshots"]):
+                    url = client._url(f"/snapshots/{tree.key}", size=tree.size)
+                    client._transport.send("PUT", url, stream(tree, self._progress), None)
+        raise StokerError("The server keeps losing what is uploaded. Check its disk.", "missing_snapshots")
 
-def outcomes(
-    client: Client, plan: views.Plan, on_progress: Callable[[Sequence[views.Workload]], None]
-) -> Iterator[Outcome]:
-    """Each change's, as it comes. An unchanged endpoint counts only while an earlier apply's change is unfinished."""
-    open_ = {
-        change.name: change.revision for change in plan.changes if change.kind != "pool" and change.action != "remove"
-    }
-    is_first_look = True
-    while open_:
-        began = time.monotonic()
-        workloads = {workload.name: workload for workload in client.workloads()}
-        took = time.monotonic() - began
-        for name, revision in list(open_.items()):
-            workload = workloads.get(name)
-            if is_first_look and workload and revision is None and not is_unfinished(workload):
-                del open_[name]
-            elif workload is None or workload.is_settled:
-                del open_[name]
-                yield outcome_of(workload, revision) if workload else Outcome(name, "was removed meanwhile", True)
-        is_first_look = False
-        if open_:
-            on_progress([workloads[name] for name in open_])
-            time.sleep(min(max(0.05, 5 * took), 1))  # asking must not slow a large rollout down
+    def _further_mistakes(self, data: Any, known: list[Mistake], connect: Callable[[], Client]) -> list[Mistake]:
+        if (sound := salvage(data, known)) is None:
+            return []
+        try:
+            self._gather(*sound)
+        except Mistakes as error:
+            is_progress = sound[0] != data or error.mistakes != known
+            return [*error.mistakes, *self._further_mistakes(sound[0], error.mistakes, connect)] if is_progress else []
+        try:
+            with suppress(StokerError):
+                self._send(connect(), dry_run=True, canary=None)
+        except Mistakes as error:
+            return error.mistakes
+        return []
 
-
-def is_unfinished(workload: views.Workload) -> bool:
-    is_rolling_out = workload.rollout is not None and workload.rollout.state != "failed"
-    return is_rolling_out or workload.is_blocked or workload.state == "failed"
-
-
-def outcome_of(workload: views.Workload, revision: int | None) -> Outcome:
-    """Of a workload that has settled. With no revision, of whichever is to serve."""
-    name, rollout = workload.name, workload.rollout
-    if rollout and revision is None and rollout.state == "failed" and workload.revision:
-        rollout = None
-    if revision not in (None, rollout.revision if rollout else workload.revision):
-        return Outcome(name, f"revision {revision} was overtaken by a later change", True)
-    if rollout is None:
-        if workload.state == "failed" or workload.is_blocked:
-            return Outcome(
-                name, f"{'failed' if workload.state == 'failed' else 'is not running'}: {workload.detail}", True
-            )
-        until = f" until {workload.opens_at}" if workload.opens_at else ""
-        return Outcome(name, f"revision {workload.revision} is {workload.state}{until} at {workload.url}")
-    subject = f"revision {rollout.revision}"
-    old = f" Revision {workload.revision} keeps serving." if workload.revision else ""
-    if rollout.state == "canary":
-        then = f"`stoker promote {name}` gives it all; `stoker rollback {name}` ends it."
-        return Outcome(name, f"{subject} takes {rollout.canary_percent}% of requests. {then}")
-    detail = (rollout.detail or "").rstrip(".")
-    if rollout.state == "deferred":
-        return Outcome(name, f"{subject} is stored, but has not started: {detail}.{old}", workload.is_blocked)
-    return Outcome(name, f"{subject} failed: {detail}.{old}", True)
+    def _report(self, mistakes: list[Mistake]) -> StokerError:
+        located = {(m.line or self._line_of(m.path), Mistake(m.path, m.message)): None for m in mistakes}
+        lines = [f"{self._path}:{line}: {mistake}" for line, mistake in sorted(located, key=lambda each: each[0])]
+        heading = f"{self._path} has {len(lines)} mistake{'s' * (len(lines) > 1)}, and nothing was applied."
+        return StokerError("\n".join([heading, *lines]), "mistakes")

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -37,17 +37,21 @@ class Client:
         wait: bool = True,
     ) -> views.Plan:
         """With `wait`, returns once the changes hold, and raises if any fails."""
-        from stoker.client import applying
+        from stoker.client import applying, following
 
-        plan = applying.Submission(Path(file)).send(self, dry_run, prune, canary)
+        plan = applying.Submission(Path(file), prune, lambda: self, lambda *_: None).send(self, dry_run, canary)
         if wait and not dry_run:
-            outcomes = applying.outcomes(self, plan, lambda _: None)
+            outcomes = following.outcomes(self, plan, lambda _: None)
             if failures := [f"{outcome.name}: {outcome.text}" for outcome in outcomes if outcome.has_failed]:
                 raise StokerError("\n".join(failures), "failed")
         return plan
 
     def predict(self, name: str, instances: Sequence[Any], /, **parameters: Any) -> list[Any]:
-        body = json.dumps({"instances": list(instances), "parameters": parameters}).encode()
+        if isinstance(instances, str | bytes | Mapping):
+            raise StokerError(
+                "`instances` is a list, with one item for each prediction. Write [instance].", "bad_request"
+            )
+        body = _encode({"instances": instances, "parameters": parameters})
         return list(self._call(name, body)["predictions"])
 
     def server(self) -> views.Server:
@@ -73,6 +77,7 @@ class Client:
         return self._ask(list[views.Gpu], "GET", "/gpus")
 
     def start(self, name: str, duration: str | None = None) -> views.Workload:
+        """`duration` is text such as "2h", here and in stop()."""
         return self._ask(views.Workload, "POST", f"{_of(name)}/start", {"duration": duration})
 
     def stop(self, name: str, duration: str | None = None) -> views.Workload:
@@ -135,7 +140,7 @@ class Client:
             raise StokerError(message, "bad_answer") from None
 
     def _send(self, method: str, path: str, body: object = None, **query: object) -> Any:
-        content = None if body is None else json.dumps(body).encode()
+        content = None if body is None else _encode(body)
         return self._transport.send(
             method, self._url(path, **query), content, _LOOK_SECONDS if method == "GET" else None
         )
@@ -143,6 +148,17 @@ class Client:
     def _url(self, path: str, **query: object) -> str:
         given = urlencode({key: value for key, value in query.items() if value is not None}, errors="replace")
         return f"{self._transport.address.url}/api/v1{path}?{given}"
+
+
+def _encode(value: object) -> bytes:
+    def as_list(array: Any) -> Any:
+        if not hasattr(array, "tolist"):
+            raise StokerError(
+                f"A {type(array).__name__} can't be sent. Give lists, dicts, text and numbers.", "bad_request"
+            )
+        return array.tolist()
+
+    return json.dumps(value, default=as_list).encode()
 
 
 def _of(name: str, collection: str = "workloads") -> str:

@@ -44,14 +44,16 @@ class Transport:
                 response = connection.getresponse()
                 status, content = response.status, response.read()
         except ssl.SSLCertVerificationError as error:
-            fix = "If it is your own, log in with `stoker login URL --ca FILE`."
+            is_misnamed = "mismatch" in error.verify_message
+            fix = "Use a name that it has" if is_misnamed else "If it is your own, use `stoker login URL --ca FILE`"
             raise StokerError(
-                f"{parts.netloc}'s certificate is not trusted: {error.verify_message}. {fix}", "tls"
+                f"{parts.netloc}'s certificate is not trusted: {error.verify_message.rstrip('.')}. {fix}.", "tls"
             ) from None
         except (OSError, http.client.HTTPException) as error:
-            raise StokerError(
-                f"No Stoker server answers at {parts.scheme}://{parts.netloc}: {error}", "unreachable"
-            ) from None
+            is_cut_off = isinstance(error, ConnectionResetError) and parts.scheme == "http"
+            hint = " If it uses TLS, write https://." * is_cut_off
+            message = f"No Stoker server answers at {parts.scheme}://{parts.netloc}: {error}.{hint}"
+            raise StokerError(message, "unreachable") from None
         return _read(
             status, content, f"{parts.scheme}://{parts.netloc}", is_api=url.startswith(self.address.url + "/api/")
         )
@@ -118,8 +120,11 @@ def _read(status: int, content: bytes, origin: str, is_api: bool) -> Any:
         return body
     is_stokers = isinstance(body, dict) and {"error", "code"} <= body.keys()
     if status == 401 and is_api:
-        message = f"{origin} refused the token. Set STOKER_TOKEN, or run `stoker login {origin}`."
+        fix = "Correct or unset STOKER_TOKEN" if os.environ.get("STOKER_TOKEN") else f"Run `stoker login {origin}`"
+        message = f"{origin} refused the token. {fix}."
         raise StokerError(message, "unauthorized", status)
+    if not is_stokers and status >= 500:
+        raise StokerError(f"{origin} failed with {status}. Its terminal or log says why.", "bad_answer", status)
     if not is_stokers or (is_api and body["code"] in ("no_such_route", "foreign_host")):
         message = f"{origin} answered {status}. It must be the address of Stoker's control API, not the gateway's."
         raise StokerError(message if is_api else f"{origin} answered {status}.", "bad_answer", status)

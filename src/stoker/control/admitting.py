@@ -3,10 +3,10 @@
 import time
 
 from stoker.control.errors import NotFound
-from stoker.control.registry import Registry, Update, demand
+from stoker.control.registry import Registry, Update, need_of
 from stoker.control.tokens import Tokens, may_manage
 from stoker.control.version import Version
-from stoker.core.admission import admit, over_limits
+from stoker.core.admission import admit, over_limits, require_room_for_both
 from stoker.core.footprint import require_room_for_weights
 from stoker.core.layout import Layout
 from stoker.spec.endpoint import EndpointSpec
@@ -36,8 +36,10 @@ def check_room(registry: Registry, tokens: Tokens, update: Update, layout: Layou
     demands = registry.demands(layout, left_out={*changed, *update.removed_workloads})
     for name, version in changed.items():
         with found.at("endpoints", name, "gpu" if version.spec.pool in layout.pools else "pool"):
-            demands += filter(None, [demand(records[name], version, layout)])
+            demands += filter(None, [registry.demand(records[name], version, layout)])
             _require_room_for_weights(version, layout)
+            if (serving := registry.need_beside(version, layout)) and (canary := need_of(version, layout)):
+                require_room_for_both(serving, canary, layout.cards())
     cards = registry.services.room.as_reserved(layout.cards())
     update.homes, refusals = admit(demands, changed, cards, registry.homes, time.time())
     for name, message in [*refusals.items(), *over_limits(demands, changed, cards, tokens.gpu_limit).items()]:

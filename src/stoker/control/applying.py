@@ -58,6 +58,8 @@ class Applier:
                 pin for version in planner.update.versions for pin in version.record.pins.all()
             )
             if not application.dry_run:
+                for name in project.endpoints.keys() & registry.endpoints.keys():
+                    registry.endpoints[name].rollout.last_failed = None  # the file no longer asks for it
                 await registry.commit(planner.update)
                 for change in (change for change in planner.changes if change.action != "unchanged"):
                     what = f"revision {change.revision} applied" if change.revision else f"{change.action}d"

@@ -40,6 +40,8 @@ class Commands:
 
     async def restart(self, name: str, who: TokenRecord) -> None:
         async with self._acting(name, who, "restarted") as endpoint:
+            if endpoint.rollout.newest.version.record.canary_percent:
+                raise Conflict(f"{name} has a canary. `stoker promote {name}` or `stoker rollback {name}` first.")
             version = next_version(endpoint, endpoint.rollout.newest.version, who, "restart")
             override = endpoint.record.override
             record = replace(endpoint.record, override=override if override and override.is_start else None)
@@ -58,23 +60,15 @@ class Commands:
 
     async def rollback(self, name: str, number: int | None, who: TokenRecord) -> None:
         async with self._acting(name, who, "rolled back") as endpoint:
-            serving, candidate = endpoint.rollout.serving, endpoint.rollout.candidate
-            if serving and candidate and number is None:
-                earlier = serving.version
+            rollout = endpoint.rollout
+            if rollout.serving and (rollout.candidate or rollout.last_failed) and number is None:
+                earlier = rollout.serving.version  # it runs already, so there is nothing to check
             else:
                 earlier = _earlier(endpoint, await self._store.run(tables.revisions, name), number)
-            if self._disk.missing_trees(pin.key for pin in earlier.record.pins.all() if pin.kind == "tree"):
-                raise Conflict(
-                    f"Revision {earlier.number}'s files were removed to keep to the disk budget. Apply them."
-                )
-            version = next_version(
-                endpoint, earlier.expiring_from(time.time()), who, f"back to revision {earlier.number}"
-            )
-            update, found = Update(versions=[version.changed(canary_percent=None)]), Collector()
-            check_secrets(self._registry, name, version.spec, who, found)
-            check_room(self._registry, self._tokens, update, self._registry.services.room.layout, found)
-            found.raise_any()
-            await self._registry.commit(update)
+                earlier = earlier.changed(canary_percent=None).expiring_from(time.time())
+                self._check_again(earlier, who)
+            version = next_version(endpoint, earlier, who, f"back to revision {earlier.number}")
+            await self._registry.commit(Update(versions=[version]))
 
     async def remove(self, name: str, who: TokenRecord) -> None:
         """Returns once its requests are answered and its cards are free."""
@@ -104,6 +98,14 @@ class Commands:
             yield endpoint
             self._registry.services.journal.event(name, f"{what} by {who.holder}")
             endpoint.reconcile()
+
+    def _check_again(self, version: Version, who: TokenRecord) -> None:
+        if self._disk.missing_trees(pin.key for pin in version.record.pins.all() if pin.kind == "tree"):
+            raise Conflict(f"Revision {version.number}'s files were removed to keep to the disk budget. Apply them.")
+        found, registry = Collector(), self._registry
+        check_secrets(registry, version.record.workload, version.spec, who, found)
+        check_room(registry, self._tokens, Update(versions=[version]), registry.services.room.layout, found)
+        found.raise_any()
 
     async def _override(self, endpoint: Endpoint, is_start: bool, seconds: float | None) -> None:
         override = override_for(endpoint.spec, is_start, seconds, time.time())

@@ -15,7 +15,7 @@ from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pin
 from stoker.spec.units import format_size
 from stoker.store import folders, tables
-from stoker.store.records import RevisionRecord
+from stoker.store.records import LIVE, RevisionRecord
 from stoker.store.schema import StoreError
 
 _KINDS = {"tree": "snapshot", "download": "download"}
@@ -96,7 +96,7 @@ class Disk:
         endpoints = [*self._registry.endpoints.values(), *self._registry.leaving]
         fleets = [fleet for endpoint in endpoints for fleet in endpoint.rollout.fleets()]
         live = _needed_by(fleet.version.record for fleet in fleets)
-        earlier = _needed_by(record for record in stored if record.status == "replaced")
+        earlier = _needed_by(record for record in stored if record.status in ("replaced", *LIVE))
         is_building = any(fleet.is_preparing for fleet in fleets)
         entries = []
         for kind, key, size, made_at in found:

@@ -137,12 +137,12 @@ class Endpoint:
 
     def _steer(self, now: float) -> float:
         rollout, duty, route, until = self.rollout, self.duty, self.route, math.inf
-        for fleet in set(rollout.fleets()):
-            fleet.policy, part = self.spec, None if fleet in rollout.retired else self._part_of(fleet)
+        for fleet in rollout.fleets():
+            fleet.policy, part = self.spec, None if fleet.is_retired else self._part_of(fleet)
             until = min(until, steer(fleet, part, duty, route, now))
             is_kept = fleet is rollout.main or fleet.predecessor is not None
             rank(fleet, duty.floor if is_kept else 0, self.homes if duty.is_guaranteed else ())
-            if part is None and not fleet.slots:
+            if fleet in rollout.retired and not fleet.slots:
                 self.poke()
         return until
 
@@ -171,7 +171,7 @@ class Endpoint:
         self.route.hold_timeout = self.spec.hold_timeout
         self.route.set_public(self.spec.public)
         self.route.waiting_for = refusals.waiting_for(self.rollout.main, is_for_callers=True)
-        self.route.refuse(self._ending or refusals.when_shut(self.name, self.duty) or self._when_failed(now))
+        self.route.refuse(self._ending or self._when_shut() or self._when_failed(now))
 
     def _state(self) -> State:
         if not self.duty.is_open:
@@ -186,6 +186,9 @@ class Endpoint:
             return "failed"
         return "running" if stages else "sleeping"  # it is asleep only once it has let go of everything
 
+    def _when_shut(self) -> Refusal | None:
+        return refusals.when_shut(self.name, self.duty, self.spec.schedule)
+
     def _when_failed(self, now: float) -> Refusal | None:
         main = self.rollout.main
         is_down = main.failure and now < main.retry_at and not any(slot.stage.is_live for slot in main.slots)
@@ -194,7 +197,7 @@ class Endpoint:
     def _refusal_for_held(self, now: float) -> Refusal | None:
         """Requests that came in time are answered, unless a person's stop would have to wait for a start."""
         is_cut_short = self.duty.mode is Mode.STOPPED and not self.rollout.main.ready()
-        return refusals.when_shut(self.name, self.duty) if is_cut_short else self._when_failed(now)
+        return self._when_shut() if is_cut_short else self._when_failed(now)
 
 
 def _links(fleet: Fleet) -> list[Link]:

@@ -35,6 +35,7 @@ class Fleet:
         self.build: Build | None = None
         self.is_proven = version.record.status != "pending"
         self.is_summoned = not self.is_proven
+        self.is_retired = False
         self.woke_at = -math.inf
         self.failure: StartFailed | None = None
         self.retry_at = 0.0

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +15,7 @@ from stoker.store.records import EventRecord
 from stoker.store.store import Store
 
 _FLUSH_SECONDS = 0.2
+_LAST_LINES, _LAST_LINES_WIDTH = 20, 500
 
 
 class Display(Protocol):
@@ -86,6 +88,7 @@ class Reporter:
         self._journal = journal
         self._on_progress = on_progress
         self._line_start = ""
+        self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
 
     def event(self, text: str) -> None:
         self._journal.event(self._name, text)
@@ -93,6 +96,7 @@ class Reporter:
     def output(self, line: str) -> None:
         mask, line = self._journal.secrets.mask, self._line_start + line
         shown, self._line_start = mask.apply_to_start(line[:-1]) if line.endswith(GOES_ON) else (mask.apply(line), "")
+        self.last_lines.append(shown[:_LAST_LINES_WIDTH])
         self._journal.add_line(self._name, shown)
 
     def progress(self, what: str, done: int, total: int) -> None:

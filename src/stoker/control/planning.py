@@ -101,7 +101,7 @@ class Planner:
             self.update.workloads.append(record)
             self.update.versions.append(version)
             pins = {key: pin for key, pin in vars(version.record.pins).items() if pin and pin.version}
-            details = [f"{key}: {pin.version}" for key, pin in pins.items()]
+            details = [f"{key}: {_shown(version.record.document[key])} ({pin.version})" for key, pin in pins.items()]
             self.changes.append(views.Change(name, "endpoint", "create", details, 1))
             return
         newest = endpoint.rollout.newest
@@ -110,11 +110,17 @@ class Planner:
             details.append("its pool's cards change")
         if has_failed := bool(newest.failure and not newest.is_proven):
             details = details or [f"revision {newest.version.number} failed, so it is tried again"]
+        share = newest.version.record.canary_percent
+        if share and canary_percent not in (None, share):
+            details.append(f"canary: {share}% -> {canary_percent}%")
         if not details:
             self.changes.append(views.Change(name, "endpoint", "unchanged"))
             return
         is_same_canary = endpoint.rollout.candidate is not None and version.runs_as(newest.version)
-        percent = canary_percent or (newest.version.record.canary_percent if is_same_canary else None)
+        percent = canary_percent or (share if is_same_canary else None)
+        serving = endpoint.rollout.serving
+        if serving is None or (version.runs_as(serving.version) and not loses_cards):
+            percent = None  # there would be nothing to compare it with
         self._revise(endpoint, version.changed(canary_percent=percent), details, loses_cards or has_failed)
 
     def _revise(self, endpoint: Endpoint, version: Version, details: list[str], is_forced: bool) -> None:

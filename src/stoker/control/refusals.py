@@ -5,21 +5,23 @@ from datetime import UTC, datetime
 
 from stoker.control.fleet import Fleet
 from stoker.core.duty import Duty, Mode
+from stoker.core.hours import zone_of
 from stoker.core.lifecycle import Stage
 from stoker.gateway.answers import error
 from stoker.gateway.route import Refusal
+from stoker.spec.schedule import Schedule
 
 _RETRY_STOPPED_SECONDS = 300
 
 
-def when_shut(name: str, duty: Duty) -> Refusal | None:
+def when_shut(name: str, duty: Duty, schedule: Schedule | None) -> Refusal | None:
     if duty.is_open:
         return None
     code, opens_at = "stopped" if duty.mode is Mode.STOPPED else "closed", duty.opens_at
     if opens_at is None:
         message = f"{name} is {code} until its owner runs `stoker start {name}`."
         return lambda: error(503, code, message, _RETRY_STOPPED_SECONDS)
-    shown = iso_time(opens_at)
+    shown = iso_time(opens_at, schedule)
     return lambda: error(503, code, f"{name} is {code}. It opens at {shown}.", opens_at - time.time(), opens_at=shown)
 
 
@@ -46,6 +48,8 @@ def waiting_for(fleet: Fleet, is_for_callers: bool = False) -> str:
     return "the model to load"
 
 
-def iso_time(seconds: float) -> str:
+def iso_time(seconds: float, schedule: Schedule | None = None) -> str:
+    """In the schedule's zone, or else in UTC."""
     latest = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-    return datetime.fromtimestamp(min(seconds, latest), UTC).isoformat(timespec="seconds")
+    zone = zone_of(schedule.zone) if schedule else UTC
+    return datetime.fromtimestamp(min(seconds, latest), zone).isoformat(timespec="seconds")

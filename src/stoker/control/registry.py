@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import time
 from collections.abc import Collection, Coroutine, Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ from stoker.control.errors import NotFound
 from stoker.control.services import Services
 from stoker.control.version import Version
 from stoker.core.admission import Demand, admit
+from stoker.core.footprint import Need
 from stoker.core.guarantees import Homes
 from stoker.core.layout import Layout
 from stoker.gateway.paths import Routes
@@ -65,9 +67,25 @@ class Registry:
         found = []
         for name, endpoint in self.endpoints.items():
             with suppress(SpecError):  # it fails by itself, and holds nothing
-                if name not in left_out and (made := demand(endpoint.record, endpoint.rollout.newest.version, layout)):
+                if name not in left_out and (
+                    made := self.demand(endpoint.record, endpoint.rollout.newest.version, layout)
+                ):
                     found.append(made)
         return found
+
+    def demand(self, workload: WorkloadRecord, version: Version, layout: Layout) -> Demand | None:
+        """None on the CPU. A canary counts as the larger of the two revisions. Raises SpecError if it can't run."""
+        needs = list(filter(None, [need_of(version, layout), self.need_beside(version, layout)]))
+        largest = max(needs, key=lambda need: (need.memory or math.inf, need.count), default=None)
+        return Demand(workload.name, workload.owner, version.spec, largest) if largest else None
+
+    def need_beside(self, version: Version, layout: Layout) -> Need | None:
+        """That of the revision which goes on serving if this one is a canary."""
+        endpoint = self.endpoints.get(version.record.workload)
+        if version.record.canary_percent and endpoint and endpoint.rollout.serving:
+            with suppress(SpecError):
+                return need_of(endpoint.rollout.serving.version, layout)
+        return None
 
     async def load(self) -> None:
         store, room = self.services.store, self.services.room
@@ -166,7 +184,5 @@ class Registry:
         return task
 
 
-def demand(workload: WorkloadRecord, version: Version, layout: Layout) -> Demand | None:
-    """None on the CPU. Raises SpecError if it has nowhere to run."""
-    need = layout.need(version.spec, version.record.pins, version.record.learnt.peak_bytes)
-    return Demand(workload.name, workload.owner, version.spec, need) if need else None
+def need_of(version: Version, layout: Layout) -> Need | None:
+    return layout.need(version.spec, version.record.pins, version.record.learnt.peak_bytes)

@@ -13,7 +13,7 @@ class Rollout:
         self.serving: Fleet | None = None
         self.candidate: Fleet | None = None
         self.retired: list[Fleet] = []
-        self.last_failed: Version | None = None  # if that is the newest
+        self.last_failed: Fleet | None = None  # until the next apply or rollback
         self.last_number = 0
         self._make_fleet = make_fleet
         self._stays_awake = False
@@ -32,8 +32,10 @@ class Rollout:
     @property
     def canary_percent(self) -> int:
         candidate = self.candidate
-        is_usable = candidate and candidate.is_proven and not any(slot.is_blocked for slot in candidate.slots)
-        return (candidate.version.record.canary_percent or 0) if candidate and is_usable else 0
+        if candidate is None or not candidate.is_proven:
+            return 0
+        is_blocked = not candidate.ready() and any(slot.is_blocked for slot in candidate.slots)
+        return 0 if is_blocked else candidate.version.record.canary_percent or 0
 
     @property
     def is_under_way(self) -> bool:
@@ -41,7 +43,7 @@ class Rollout:
         return bool(self.retired) or self.newest.is_preparing or any(not slot.is_blocked for slot in trial)
 
     def fleets(self) -> list[Fleet]:
-        return [fleet for fleet in (self.serving, self.candidate, *self.retired) if fleet]
+        return [fleet for fleet in (self.serving, self.candidate) if fleet and not fleet.is_retired] + self.retired
 
     def restore(self, version: Version) -> None:
         """Call this for each stored revision that is live, and for the newest, oldest first."""
@@ -51,8 +53,6 @@ class Rollout:
             self.serving = self._make_fleet(version)
         elif version.record.status in ("pending", "canary"):
             self._try(version)
-        elif version.record.status == "failed":
-            self.last_failed = version
 
     def adopt(self, version: Version, is_forced: bool, stays_awake: bool) -> None:
         """Unless it is forced, a revision takes over the replicas of one that runs in the same way."""
@@ -71,20 +71,22 @@ class Rollout:
 
     def end(self) -> None:
         self.retired = self.fleets()
+        for fleet in self.retired:
+            fleet.is_retired = True
 
     def advance(self) -> None:
         for fleet in [fleet for fleet in self.retired if not fleet.slots]:
             self.retired.remove(fleet)
             fleet.end()
-        if (candidate := self.candidate) is None or candidate in self.retired:
+        if (candidate := self.candidate) is None or candidate.is_retired:
             return
         record = candidate.version.record
         is_canary = bool(self.serving and record.canary_percent)
         candidate.predecessor = None if is_canary else self.serving
         if candidate.failure and self.serving and not candidate.ready():
             candidate.record(status="failed", note=candidate.services.secrets.mask.apply(str(candidate.failure)))
-            self.retired.append(candidate)
-            self.candidate, self.last_failed = None, candidate.version
+            self._retire(candidate, "failed")
+            self.candidate, self.last_failed = None, candidate
             candidate.reporter.event(f"revision {self.serving.version.number} keeps serving")
         elif candidate.is_proven and not is_canary:
             candidate.record(status="serving", canary_percent=None)  # first, so that a kill never leaves none
@@ -106,6 +108,7 @@ class Rollout:
     def _retire(self, fleet: Fleet | None, status: str) -> None:
         if fleet:
             fleet.record(status="failed" if fleet.failure and not fleet.is_proven else status)
+            fleet.is_retired = True
             self.retired.append(fleet)
 
     @staticmethod

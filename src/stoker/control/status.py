@@ -1,5 +1,7 @@
 """What the control API says about workloads and cards."""
 
+import math
+import time
 from typing import Any
 
 from stoker import views
@@ -18,6 +20,7 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
     record, duty, main = endpoint.record, endpoint.duty, endpoint.rollout.main
     slots = [slot for fleet in endpoint.rollout.fleets() for slot in fleet.slots]
     rollout, ready = _rollout(endpoint), main.ready()
+    manual = record.override if record.override and (record.override.until or math.inf) > time.time() else None
     shares = [slot.claim.need.memory for slot in ready if slot.claim]
     return views.Workload(
         name=record.name,
@@ -37,7 +40,9 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
         device=main.facts.device if main.facts else None,
         gpu_memory_bytes=shares[0] if shares else None,
         schedule=str(endpoint.spec.schedule) if endpoint.spec.schedule else None,
-        opens_at=iso_time(duty.opens_at) if duty.opens_at else None,
+        opens_at=iso_time(duty.opens_at, endpoint.spec.schedule) if duty.opens_at else None,
+        manual=("start" if manual.is_start else "stop") if manual else None,
+        manual_until=iso_time(manual.until, endpoint.spec.schedule) if manual and manual.until else None,
         expires_at=iso_time(endpoint.expires_at) if endpoint.expires_at else None,
         kernel=main.facts.kernel if main.facts else None,
         starts=endpoint.route.starts,
@@ -84,17 +89,23 @@ def gpus(room: Room) -> list[views.Gpu]:
 def _rollout(endpoint: Endpoint) -> views.Rollout | None:
     candidate, failed = endpoint.rollout.candidate, endpoint.rollout.last_failed
     if candidate is None:
-        return views.Rollout(failed.number, "failed", failed.record.note, None) if failed else None
+        return _failed(failed) if failed else None
     number, percent, detail = candidate.version.number, candidate.version.record.canary_percent, _detail(candidate)
     if candidate.is_proven:
-        return views.Rollout(number, "canary", detail, percent)
+        has_begun = candidate.version.record.status == "canary" and percent is not None
+        return views.Rollout(number, "canary" if has_begun else "starting", detail, percent)
     if any(slot.is_blocked for slot in candidate.slots):
         return views.Rollout(number, "deferred", detail, percent)
     if candidate.failure and not any(slot.stage.is_live for slot in candidate.slots):
-        return views.Rollout(number, "failed", detail, percent)
+        return _failed(candidate)
     if endpoint.duty.mode is Mode.STOPPED and candidate.build:
         return views.Rollout(number, "deferred", "it is stopped, so the revision is tried when it starts", percent)
     return views.Rollout(number, "starting", detail, percent)
+
+
+def _failed(fleet: Fleet) -> views.Rollout:
+    why = fleet.services.secrets.mask.apply(str(fleet.failure))
+    return views.Rollout(fleet.version.number, "failed", why, None, list(fleet.reporter.last_lines))
 
 
 def _detail(fleet: Fleet) -> str | None:

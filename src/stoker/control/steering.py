@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from time import monotonic
 
 from stoker.control.fleet import Fleet
 from stoker.control.slot import Slot
@@ -30,7 +31,9 @@ def steer(fleet: Fleet, part: Part | None, duty: Duty, route: Route, now: float)
         fleet.is_summoned = duty.is_open and now < last_used + duty.sleep_after
         if not (fleet.is_summoned or part.floor):
             fleet.failure = None
-    if fleet.is_proven and not duty.is_open:
+    if fleet.ready() and now >= fleet.retry_at:
+        fleet.failure = None  # a further replica's
+    if fleet.is_proven and (fleet.ready() or not duty.is_open):
         fleet.is_summoned = False
     slots = list(fleet.slots)
     snapshot = Snapshot(
@@ -68,6 +71,8 @@ def rank(fleet: Fleet, kept: int, homes: tuple[Home, ...]) -> None:
         new = Rank.GUARANTEED if slot.home else Rank.KEPT if at < kept else Rank.SPARE if at else Rank.ORDINARY
         if new is not slot.rank and slot.claim:
             fleet.services.room.reconsider()
+            if slot.rank is Rank.SPARE:
+                slot.claim.since = monotonic()  # or it would overtake the waiter that its endpoint has made room for
         slot.rank = new
 
 

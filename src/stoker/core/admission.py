@@ -9,6 +9,7 @@ from stoker.core.duty import kept_replicas
 from stoker.core.footprint import Need
 from stoker.core.guarantees import Conflict, Homes, Promise, find_homes, fits_beside
 from stoker.spec.endpoint import EndpointSpec
+from stoker.spec.errors import SpecError
 
 _NAMED = 8
 
@@ -74,6 +75,15 @@ def over_limits(
                 "Lower `gpu` or `replicas.max`, remove an endpoint, or ask an admin for more."
             )
     return refusals
+
+
+def require_room_for_both(serving: Need, canary: Need, cards: Sequence[Card]) -> None:
+    if isinstance(find_homes([Promise("serving", serving, 1), Promise("canary", canary, 1)], cards, {}, 0), Conflict):
+        usable = describe([card for card in cards if card.id in serving.cards | canary.cards])
+        raise SpecError(
+            f"A canary needs {canary} beside {serving} for the revision that serves, and {usable} can't hold both. "
+            "Apply it without --canary."
+        )
 
 
 def _in_cards(need: Need, capacity: dict[str, int]) -> float:

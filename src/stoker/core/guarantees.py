@@ -39,8 +39,12 @@ def find_homes(promises: Sequence[Promise], cards: Sequence[Card], current: Home
         return homes
     for schedules, at in overlaps.items():
         together = [promise for promise in promises if promise.schedule is None or promise.schedule in schedules]
-        if _Packing(together, cards, [schedules]).solve({}) is None:
-            return Conflict(together, at if schedules else None)
+        # Name as few as can be: first only those that are confined to the same cards.
+        choices = sorted({promise.need.cards for promise in together}, key=lambda choice: (len(choice), sorted(choice)))
+        for choice in (*choices, frozenset().union(*choices)):
+            rivals = [promise for promise in together if promise.need.cards <= choice]
+            if _Packing(rivals, cards, [schedules]).solve({}) is None:
+                return Conflict(rivals, at if any(promise.schedule for promise in rivals) else None)
     return Conflict(list(promises), None)
 
 

@@ -125,7 +125,7 @@ def _option(space: _Space, waiter: Waiter, spoken_for: set[int], queue: int, now
         if lacking + space.size_of(victim.holder.need) <= 0:
             lacking += space.size_of(victim.holder.need)
             victims.remove(victim)
-    siblings = sum(holder.name == waiter.name and holder.id not in waiter.replaces for holder in space.holders)
+    siblings = sum(h.name == waiter.name and h.stage.is_live and h.id not in waiter.replaces for h in space.holders)
     # Fill the cards that are in use, so that whole ones stay free.
     fit = (0, space.free) if space.holders or space.is_taken else (1, -space.free)
     stays = any(holder.id in waiter.replaces for holder in space.holders)
@@ -145,7 +145,8 @@ def _take(
         into.grants[waiter.id] = cards
     elif at <= now:
         into.evictions.update(dict.fromkeys(victims, waiter.name))
-        names = ", ".join(sorted({victim.holder.name for victim in victims.values()}))
+        others = {victim.holder.name for victim in victims.values()}
+        names = ", ".join(sorted("its other replica" if name == waiter.name else name for name in others))
         into.waiting[waiter.id] = Waiting(f"{names} to make room" if names else "GPU memory to be released")
     else:
         into.until = min(into.until, at)

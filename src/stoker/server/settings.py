@@ -19,8 +19,8 @@ class Settings:
     disk_budget: str = "100GiB"
 
     def arguments(self) -> list[str]:
-        given = {name.replace("_", "-"): value for name, value in asdict(self).items() if value is not None}
-        return [f"--{name}={value}" for name, value in given.items()]
+        """All of them, since one that is left out would keep its last value."""
+        return [f"--{name.replace('_', '-')}={'' if value is None else value}" for name, value in asdict(self).items()]
 
 
 def remembered(home: Home) -> Settings:

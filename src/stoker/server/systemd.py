@@ -12,7 +12,14 @@ _PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "HF_HOME", "SSL
 
 
 def unit_file(home: Home, settings: Settings) -> str:
-    command = [sys.executable, "-P", "-m", "stoker", "server", *settings.arguments()]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "stoker",
+        "server",
+        *(word for word in settings.arguments() if word[-1] != "="),
+    ]
     variables = {"STOKER_HOME": str(home.path)} | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     lines = [
         "[Unit]",

@@ -27,6 +27,16 @@ class ProjectFile:
         return _nearest(self._root, path).line
 
 
+class FileMistakes(Mistakes):
+    def __init__(self, mistakes: list[Mistake], data: object, root: Node) -> None:
+        super().__init__(mistakes)
+        self.data = data
+        self._root = root
+
+    def line_of(self, path: Sequence[str | int]) -> int:
+        return _nearest(self._root, path).line
+
+
 def read_project(path: Path) -> ProjectFile:
     root, mistakes = read_tree(read_source(path))
     if root.value is None:  # more likely cut short than meant, and pruning by it would remove everything
@@ -39,7 +49,7 @@ def read_project(path: Path) -> ProjectFile:
         project = parse_project(data)
     if mistakes or found.mistakes:
         located = [*mistakes, *_located(found.mistakes, root)]
-        raise Mistakes(sorted(located, key=lambda mistake: mistake.line or 0))
+        raise FileMistakes(sorted(located, key=lambda mistake: mistake.line or 0), data, root)
     return ProjectFile(path, json.loads(json.dumps(data)), project, root)  # a copy in which aliases share nothing
 
 

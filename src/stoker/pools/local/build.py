@@ -44,6 +44,7 @@ class LocalBuild:
     workers: Workers
     observer: Observer
     held: ExitStack
+    is_in_a_copy: bool
 
     def __post_init__(self) -> None:
         self._threads = self.spec.threads or math.ceil(self.spec.cpu or default_threads())
@@ -103,7 +104,11 @@ class LocalBuild:
         try:
             yield
         except CannotStart as error:
-            failure = error.failure
-            raise StartFailed(failure.summary, failure.traceback, failure.is_out_of_gpu_memory) from None
+            failure, folder = error.failure, self.heritage.setting.folder.rstrip("/") + "/"
+            # The user knows their files by their place in the project, not by that of its copy.
+            summary, traceback = (
+                text.replace(folder, "") if self.is_in_a_copy else text for text in (failure.summary, failure.traceback)
+            )
+            raise StartFailed(summary, traceback, failure.is_out_of_gpu_memory) from None
         except OSError as error:
             raise StartFailed(f"A worker process could not be started: {error}") from None

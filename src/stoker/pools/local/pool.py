@@ -89,7 +89,9 @@ class LocalPool:
         family = self._workers.add(heritage, observer.event)
         held.callback(self._workers.remove, family)
         key = environment.key if environment else None
-        return LocalBuild(spec, heritage, family, cards, key, self._workers, observer, held.pop_all())
+        return LocalBuild(
+            spec, heritage, family, cards, key, self._workers, observer, held.pop_all(), not self._own_folder
+        )
 
     async def _fetch(self, blueprint: Blueprint, key: str, observer: Observer) -> Path | None:
         pin: Pin | None = getattr(blueprint.pins, key)
