@@ -7,7 +7,9 @@ from stoker.host.envs.hiding import hide
 from stoker.host.envs.needs import needs, yielding_to
 from stoker.host.envs.recipe import read_recipe, recipe_key
 from stoker.host.envs.requirements import package_names
+from stoker.host.sources import weights_source
 from stoker.spec.errors import SpecError
+from stoker.spec.project import parse_endpoint
 
 L4 = Driver("550.54.14", ((8, 9),))
 FILES = {
@@ -153,3 +155,14 @@ def test_the_onnx_runtime_follows_the_driver_unless_the_user_names_one():
 )
 def test_credentials_are_hidden(text, shown):
     assert hide(text, ["hunter22", "1"]) == shown
+
+
+def test_a_text_models_environment_leaves_out_the_audio_packages(tmp_path):
+    (tmp_path / "config.json").write_text('{"architectures": ["BertForSequenceClassification"]}')
+
+    def packages(**keys):
+        source = weights_source(parse_endpoint({"model": "hf:a/b", **keys}), tmp_path)
+        return " ".join(needs(source.extra, False, source.unneeded))
+
+    assert ("transformers" in packages(), "soundfile" in packages()) == (True, False)
+    assert "soundfile" in packages(task="speech-to-text")

@@ -188,3 +188,24 @@ def test_a_refusal_comes_before_the_weights(downloads, hub, model, offline, word
     with pytest.raises(SpecError, match=words):
         downloads.pin(model, needs_task=True)
     assert "model.safetensors" not in hub.fetched
+
+
+def test_apply_uses_the_servers_secret_for_a_gated_model_and_keeps_it_from_the_model(stack, hub):
+    stack.start().write_model(
+        answer="[sorted(os.listdir(self.path)), 'HF_TOKEN' in os.environ]", loading="self.path = path"
+    )
+    hub.files = USED
+    assert "stoker secret set HF_TOKEN" in stack.apply(a={"files": "hf:acme/gated"}, code=1)
+    stack.run("secret", "set", "HF_TOKEN", stdin=TOKEN)
+    stack.apply()
+    assert stack.predict("a") == [sorted(USED), False]
+
+
+def test_serve_shows_the_download_and_what_it_waits_for(launch, hub):
+    hub.files = {"model.safetensors": bytes(2**21)}
+    hub.may_send_weights.clear()
+    server = launch("def predict(instances):\n    return instances\n", "--files", "hf:acme/model")
+    wait_for(lambda: "model.safetensors" in hub.fetched)
+    assert server.status()["state"] == "starting"
+    hub.may_send_weights.set()
+    assert "Downloading acme/model: 100% of 2 MiB" in server.ready().terminal

@@ -26,6 +26,7 @@ class Source:
     model: ModelSource
     imports: tuple[str, ...]  # for the base
     extra: str | None = None  # Stoker's extra that has the packages for loading it
+    unneeded: tuple[str, ...] = ()  # those of them that are for other tasks
 
 
 def weights_source(spec: EndpointSpec, path: Path) -> Source:
@@ -46,7 +47,9 @@ def weights_source(spec: EndpointSpec, path: Path) -> Source:
     library = "sentence_transformers" if task in (Task.EMBEDDINGS, Task.RERANKING) else "transformers:pipeline"
     text_to_text = task is Task.TEXT_GENERATION and metadata.config.get("is_encoder_decoder")
     source = HuggingFaceModel(str(path), "text-to-text" if text_to_text else task, spec.dtype, spec.trust_remote_code)
-    return Source(source, ("torch", library, f"transformers:{metadata.architecture}"), "hf")
+    # transformers imports soundfile wherever it finds it, and fails if that lacks its system library.
+    unneeded = () if task in (Task.IMAGE_CLASSIFICATION, Task.SPEECH_TO_TEXT) else ("soundfile", "soxr")
+    return Source(source, ("torch", library, f"transformers:{metadata.architecture}"), "hf", unneeded)
 
 
 def code_source(model: CodeModel, project: Path, files: Path | None, kept_code: Path | None) -> Source:

@@ -12,13 +12,13 @@ _ALTERNATIVES = ({"onnxruntime", "onnxruntime-gpu"}, {"mlflow", "mlflow-skinny"}
 
 
 @cache
-def needs(extra: str | None, has_driver: bool) -> tuple[str, ...]:
+def needs(extra: str | None, has_driver: bool, unneeded: tuple[str, ...] = ()) -> tuple[str, ...]:
     extra = "onnx-gpu" if extra == "onnx" and has_driver else extra
     lines = set()
     for need in map(Requirement, metadata.requires("stoker") or ()):
         marker, need.marker = need.marker, None
         is_of_extra = marker and marker.evaluate({"extra": extra or ""}) and not marker.evaluate({"extra": ""})
-        if need.name in _WORKER or (is_of_extra and need.name != "stoker"):
+        if need.name in _WORKER or (is_of_extra and need.name not in ("stoker", *unneeded)):
             lines.add(str(need))
     return tuple(sorted(lines))
 

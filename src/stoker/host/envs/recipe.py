@@ -30,6 +30,7 @@ class Recipe:
     extra: str | None  # Stoker's extra that has the loader's packages
     driver: Driver | None  # None for an endpoint that computes on the CPU
     env: dict[str, str] = field(default_factory=dict, hash=False)  # the endpoint's variables that are not secrets
+    unneeded: tuple[str, ...] = ()  # those of the extra's packages that this model does without
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def read_recipe(recipe: Recipe) -> Contents:
         requirements.add_file(folder, recipe.requirements)
     elif recipe.requirements:
         requirements.add_lines(folder, recipe.requirements, ROOT, "`requirements`")
-    added = needs(recipe.extra, driver is not None)
+    added = needs(recipe.extra, driver is not None, recipe.unneeded)
     uv = project_settings(folder) if folder else {}
     settings = {name: text for name, text in recipe.env.items() if name.startswith(INSTALLER_PREFIXES)}
     naming = (*recipe.setup, *(text.replace(",", " ") for text in settings.values()), *uv.get("find-links", ()))

@@ -110,7 +110,8 @@ class LocalPool:
     ) -> Environment | None:
         spec, code = blueprint.spec, blueprint.pins.code
         folder = self._storage.trees / code.key if code else None
-        recipe = Recipe(spec.python, spec.requirements, spec.conda, spec.setup, folder, source.extra, None, spec.env)
+        wishes = (spec.python, spec.requirements, spec.conda, spec.setup)
+        recipe = Recipe(*wishes, folder, source.extra, None, spec.env, source.unneeded)
         names_packages = spec.requirements is not None or spec.conda is not None
         if isinstance(source.model, MlflowModel) and not names_packages and not spec.setup:
             saved = Path(source.model.folder)
