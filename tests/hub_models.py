@@ -9,6 +9,7 @@ EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 ENTITIES = "dslim/bert-base-NER"
 GENERATOR = "distilbert/distilgpt2"
+CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TRANSLATOR = "google-t5/t5-small"
 IMAGES = "microsoft/resnet-50"
 SPEECH = "openai/whisper-tiny"
@@ -19,6 +20,6 @@ def folder(repository):
 
 
 if __name__ == "__main__":
-    for repository in (SENTIMENT, EMBEDDINGS, RERANKER, ENTITIES, GENERATOR, TRANSLATOR, IMAGES, SPEECH):
+    for repository in (SENTIMENT, EMBEDDINGS, RERANKER, ENTITIES, GENERATOR, CHAT, TRANSLATOR, IMAGES, SPEECH):
         print(repository, flush=True)
         folder(repository)
