@@ -1,6 +1,7 @@
 """What goes back to a caller."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -15,7 +16,21 @@ class Answer(NamedTuple):
 
 
 class Caller(Protocol):
+    """Gets one answer(), or else begin(), any number of send(), and end() or cut()."""
+
     def answer(self, status: int, body: bytes, headers: bytes = JSON) -> None: ...
+
+    def begin(self, status: int, headers: bytes) -> None: ...
+
+    def send(self, chunk: bytes) -> None: ...
+
+    def end(self) -> None: ...
+
+    def cut(self) -> None:
+        """Break off, so that the caller can tell that the answer is not whole."""
+
+    def when_writable(self, callback: Callable[[], None]) -> bool:
+        """True if the caller keeps up. If not, `callback` is called once when it does, and never if it leaves."""
 
 
 def error(status: int, code: str, message: str, retry_after: float | None = None, **more: str) -> Answer:

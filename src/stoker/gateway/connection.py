@@ -166,4 +166,4 @@ class Connection(asyncio.Protocol):
             self.answer(*error(refusal.status, refusal.code, str(refusal)))
             return
         self._route = route
-        self._request_id = route.submit(body, self)
+        self._request_id = route.submit(body, self, self)

@@ -2,30 +2,60 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence, Sized
+from typing import NamedTuple, Protocol
 
-from stoker.gateway.answers import Caller
-from stoker.gateway.link import Link
+from stoker.gateway.answers import Answer, Caller
+
+
+class Carrier(Protocol):
+    """The gateway's way to one replica: a Link to a Python model, or an Upstream to a server."""
+
+    is_lost: bool
+    last_progress: float
+    description: bytes | None
+
+    @property
+    def is_admitting(self) -> bool: ...
+
+    @property
+    def owed(self) -> Sized: ...
+
+    def feed_from(self, held: Sized, on_room: Callable[[], None]) -> None: ...
+
+    def forward(self, request_id: int, body: bytes, caller: Caller) -> bool:
+        """False if the replica has no room for it."""
+
+    def cancel(self, request_id: int) -> None: ...
+
+    def stop_admitting(self) -> None: ...
+
+    def close(self, answer: Answer) -> None: ...
+
+
+class Sender(Protocol):
+    def resolve_again(self) -> None:
+        """Its held request has been handed back, because the address now means something else."""
 
 
 class Held(NamedTuple):
     body: bytes
     caller: Caller
+    sender: Sender
     expiry: asyncio.TimerHandle | None
 
 
 class Lane:
     def __init__(self) -> None:
         self.held: OrderedDict[int, Held] = OrderedDict()
-        self.links: Sequence[Link] = ()
+        self.links: Sequence[Carrier] = ()
         self.forward: Callable[[int, bytes, Caller], bool] = self._forward_to_least_busy
 
     @property
     def is_admitting(self) -> bool:
         return any(link.is_admitting for link in self.links)
 
-    def use(self, links: Sequence[Link]) -> None:
+    def use(self, links: Sequence[Carrier]) -> None:
         self.links = links
         self.forward = links[0].forward if len(links) == 1 else self._forward_to_least_busy
         for link in links:
@@ -57,5 +87,5 @@ class Lane:
             self.release(request_id)
 
 
-def _backlog(link: Link) -> int:
+def _backlog(link: Carrier) -> int:
     return len(link.owed)

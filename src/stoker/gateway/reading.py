@@ -22,6 +22,8 @@ _HEAD_TOO_LARGE = error(431, "head_too_large", f"The address and headers are ove
 _BODY_TOO_LARGE = error(413, "body_too_large", f"The body is over {MAX_BODY_BYTES >> 20} MiB. Split the request.")
 _BUFFERS_FULL = error(429, "queue_full", f"{MAX_BUFFERED_BYTES >> 20} MiB of requests are waiting. Try again.", 1)
 
+Headers = list[tuple[bytes, bytes]]
+
 
 @dataclass
 class Buffered:
@@ -36,6 +38,7 @@ class Request(msgspec.Struct, gc=False):
     body: bytes
     connection_header: bytes  # for its answer
     credentials: access.Credentials = ()
+    headers: Headers = msgspec.field(default_factory=list)  # as received
     refusal: Answer | None = None
 
 
@@ -77,7 +80,7 @@ class RequestReader:
         if not (self._parser and self._head_is_whole) or self._taken_headers is self._headers:
             return None
         self._taken_headers = self._headers
-        return Request(self._parser.get_method(), self.target, b"", CLOSE, self._credentials)
+        return Request(self._parser.get_method(), self.target, b"", CLOSE, self._credentials, self._headers)
 
     def take_expectation(self) -> bool:
         """Whether the caller is waiting to be told to send its body. True once."""
@@ -127,7 +130,9 @@ class RequestReader:
         header = _KEEP_ALIVE
         if not parser.should_keep_alive():
             header, self._parser = CLOSE, None
-        self.requests.append(Request(parser.get_method(), self.target, bytes(self.body), header, self._credentials))
+        self.requests.append(
+            Request(parser.get_method(), self.target, bytes(self.body), header, self._credentials, self._headers)
+        )
         self.body.clear()
         self.target, self._headers, self._credentials, self._head_is_whole = b"", [], (), False
         self._head_size = self._unparsed_size = 0

@@ -5,14 +5,38 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from stoker.gateway.answers import Answer, Caller, error
-from stoker.gateway.lane import Held, Lane
-from stoker.gateway.link import Link
+from stoker.gateway.lane import Carrier, Held, Lane, Sender
 
 MAX_OPEN_REQUESTS = 1024
 
 Refusal = Callable[[], Answer]  # called for each request, since Retry-After counts down
+
+
+class Passthrough(NamedTuple):
+    """Marks an endpoint whose replicas are HTTP servers."""
+
+    health: str
+    hidden: tuple[str, ...] = ()  # paths that callers must never reach
+
+
+class Passage(NamedTuple):
+    """A request that is to be proxied to the route's server."""
+
+    route: "Route"
+    target: bytes
+    prefix: bytes  # what the caller's address has before the target
+    is_use: bool = True  # if not, it neither wakes the server nor keeps it awake
+
+
+class Translation(NamedTuple):
+    """A request in another format, as a prediction whose answer is translated back."""
+
+    route: "Route"
+    body: bytes
+    wrap: Callable[[Caller], Caller]
 
 
 class Route:
@@ -24,13 +48,16 @@ class Route:
         self.waiting_for = "the model to start"
         self.hold_timeout = math.inf
         self.is_public = False
+        self.passthrough: Passthrough | None = None
+        self.aliases: tuple[str, ...] = ()
+        self.description: bytes | None = None  # the model's own, kept while it sleeps
         self.on_access_changed: Callable[[], None] = lambda: None
         self.open_requests = 0
         self.last_used = -math.inf
         self.answered: defaultdict[int, int] = defaultdict(int)
         self.starts = 0
         self.main, self.canary = Lane(), Lane()
-        self.links: set[Link] = set()  # those that are draining too
+        self.links: set[Carrier] = set()  # those that are draining too
         self._on_demand = on_demand
         self._refusal: Refusal | None = None
         self._canary_percent = self._canary_credit = 0
@@ -38,14 +65,14 @@ class Route:
         self._ids = itertools.count(1)
         self._loop = asyncio.get_running_loop()
 
-    def submit(self, body: bytes, caller: Caller) -> int:
+    def submit(self, body: bytes, caller: Caller, sender: Sender) -> int:
         """The caller gets one answer, perhaps at once. Call finish() when that has been sent, or it has gone."""
         request_id = next(self._ids)
         self.open_requests += 1
         # One comparison stands for every special case, so the usual request pays for none of them.
         lane = self.main if self.open_requests <= self._usual_up_to else self._screen(caller)
         if lane and (lane.held or not lane.forward(request_id, body, caller)):
-            self._hold(lane, request_id, body, caller)
+            self._hold(lane, request_id, body, caller, sender)
         return request_id
 
     def finish(self, now: float) -> None:
@@ -59,11 +86,12 @@ class Route:
         for link in self.links:
             link.cancel(request_id)
 
-    def publish(self, main: Sequence[Link], canary: Sequence[Link], canary_percent: int) -> None:
+    def publish(self, main: Sequence[Carrier], canary: Sequence[Carrier], canary_percent: int) -> None:
         self._canary_percent = canary_percent
         if not canary_percent:
             self.main.take_over(self.canary)
         self._update_usual()
+        self.description = next(filter(None, (getattr(link, "description", None) for link in main)), self.description)
         self.canary.use(canary)
         self.main.use(main)
 
@@ -71,6 +99,24 @@ class Route:
         if is_public != self.is_public:
             self.is_public = is_public
             self.on_access_changed()
+
+    def set_aliases(self, aliases: tuple[str, ...]) -> None:
+        if aliases != self.aliases:
+            self.aliases = aliases
+            self.on_access_changed()
+
+    def set_passthrough(self, passthrough: Passthrough | None) -> None:
+        """Call publish() next. What is held was read for the revision before, so it is read again."""
+        if passthrough == self.passthrough:
+            return
+        self.passthrough = passthrough
+        self.on_access_changed()
+        self.main.take_over(self.canary)
+        senders = [self.main.release(request_id).sender for request_id in list(self.main.held)]
+        self.main.use(())
+        self.canary.use(())
+        for sender in senders:
+            sender.resolve_again()
 
     def refuse(self, refusal: Refusal | None) -> None:
         """What new requests get, or None to take them."""
@@ -108,10 +154,10 @@ class Route:
         self._canary_credit -= 100
         return self.canary
 
-    def _hold(self, lane: Lane, request_id: int, body: bytes, caller: Caller) -> None:
+    def _hold(self, lane: Lane, request_id: int, body: bytes, caller: Caller, sender: Sender) -> None:
         timeout = self.hold_timeout
         expiry = self._loop.call_later(timeout, self._expire, request_id, timeout) if math.isfinite(timeout) else None
-        lane.held[request_id] = Held(body, caller, expiry)
+        lane.held[request_id] = Held(body, caller, sender, expiry)
         if len(lane.held) == 1 and not lane.is_admitting:
             self._on_demand()
 

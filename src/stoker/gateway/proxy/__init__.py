@@ -1,0 +1,1 @@
+"""Carries requests to endpoints that are HTTP servers, and their answers back, as the bytes arrive."""
