@@ -1,0 +1,72 @@
+"""Real container engines. A test uses one only if a setting names it, and never the user's own.
+
+STOKER_TEST_DOCKER, STOKER_TEST_PODMAN  their unix:// addresses
+STOKER_TEST_REGISTRY                    a registry that both can push to, with the testbed's `busybox` and `python`
+STOKER_TEST_NO_SKIPS                    if set, a test here that is skipped fails
+
+scripts/test-engines sets all four.
+"""
+
+import json
+import os
+import subprocess
+import uuid
+from dataclasses import dataclass
+
+import pytest
+
+from tests.harness import PATIENCE
+
+
+@dataclass(frozen=True)
+class RealEngine:
+    name: str  # docker or podman
+    address: str  # for a pool's `container_engine`
+    registry: str
+
+    def run(self, *arguments, check=True, stdin=None):
+        """Its own command, as in run("ps", "-q"). Returns the output."""
+        command = [self.name, "--url" if self.name == "podman" else "--host", self.address, *map(str, arguments)]
+        result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=PATIENCE)
+        assert result.returncode == 0 or not check, (command, result.stdout, result.stderr)
+        return result.stdout.strip()
+
+    def inspect(self, name):
+        return json.loads(self.run("inspect", name))[0]
+
+    def new_name(self):
+        """A repository in the registry that no other test uses."""
+        return f"{self.registry}/test-{uuid.uuid4().hex[:12]}"
+
+
+def named_engine(name):
+    settings = (f"STOKER_TEST_{name.upper()}", "STOKER_TEST_REGISTRY")
+    if not all(map(os.environ.get, settings)):
+        pytest.skip(f"set {' and '.join(settings)}, or run scripts/test-engines")
+    return RealEngine(name, *map(os.environ.get, settings))
+
+
+@pytest.fixture(scope="session", params=["docker", "podman"])
+def engine(request):
+    return named_engine(request.param)
+
+
+@pytest.fixture(scope="session")
+def docker():
+    return named_engine("docker")
+
+
+@pytest.fixture(scope="session")
+def podman():
+    return named_engine("podman")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("STOKER_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = (
+            "failed",
+            f"STOKER_TEST_NO_SKIPS is set, and it was skipped: {report.longrepr}",
+        )
+    return report
