@@ -1,0 +1,1 @@
+"""Docker and Podman, driven through their own command lines. Nothing here knows of endpoints."""

@@ -1,0 +1,115 @@
+"""An engine, and its images."""
+
+import asyncio
+import base64
+import json
+import os
+import tempfile
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from stoker.host.containers.errors import EngineError, EngineUnavailable, Missing
+from stoker.host.containers.finding import find_program
+from stoker.host.containers.image import DOCKER_HUB, Image, in_full, read_image, registry
+from stoker.host.containers.lines import Lines, plain
+from stoker.host.containers.program import PATIENCE, Program
+from stoker.host.containers.progress import Progress, PullMeter
+
+__all__ = ["Engine", "EngineError", "connect"]
+
+_HUB_LOGIN_KEY = "https://index.docker.io/v1/"
+
+
+async def connect(setting: str | None) -> "Engine":
+    """`setting` is docker, podman or a unix:// address. With none, it is the engine that the user has."""
+    return Engine(await find_program(setting))
+
+
+class Engine:
+    """Each method raises EngineError."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.name = program.name
+        self.setting = program.address or program.name  # finds this same engine again
+
+    @property
+    def is_on_this_machine(self) -> bool:
+        return (self.program.address or "unix://").startswith("unix://")
+
+    async def image(self, reference: str) -> Image | None:
+        try:
+            found = await self.program.call(f"inspect {reference}", "image", "inspect", reference)
+        except Missing:
+            return None
+        return read_image(json.loads(found)[0])
+
+    async def pull(self, reference: str, progress: Progress, login: str | None = None) -> None:
+        """`login` is USER:PASSWORD. Without it, the engine uses its own."""
+        doing, pull, name = f"pull {reference}", self.program.stream, in_full(reference)
+        meter = PullMeter(reference, progress)
+        if login is None:
+            await self._watched(pull(doing, ["pull", name], meter.feed, on_terminal=True))
+            return
+        key = _HUB_LOGIN_KEY if registry(name) == DOCKER_HUB else registry(name)
+        logins = json.dumps({"auths": {key: {"auth": base64.b64encode(login.encode()).decode()}}}).encode()
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "config.json")
+            os.symlink("/dev/stdin", file)
+            arguments = ["--config", folder, "pull"] if self.name == "docker" else ["pull", "--authfile", str(file)]
+            await self._watched(pull(doing, [*arguments, name], meter.feed, on_terminal=True, secret_input=logins))
+
+    async def build(
+        self,
+        folder: Path,
+        tag: str,
+        on_output: Callable[[str], None],
+        dockerfile: str = "Dockerfile",
+        args: Mapping[str, str] | None = None,
+        target: str | None = None,
+    ) -> None:
+        folder = folder.absolute()  # noqa: ASYNC240
+        arguments = ["build", "--tag", tag, "--file", str(folder / dockerfile), "--force-rm"]
+        arguments += [f"--build-arg={name}={value}" for name, value in (args or {}).items()]
+        arguments += [f"--target={target}"] if target else []
+        # Podman's own format drops SHELL and HEALTHCHECK, and some platforms refuse it.
+        arguments += ["--format=docker", "--layers"] if self.name == "podman" else []
+        await self._tell("build the image", [*arguments, str(folder)], on_output)
+
+    async def push(self, reference: str, on_output: Callable[[str], None]) -> None:
+        await self._tell(f"push {reference}", ["push", reference], on_output)
+
+    async def tag(self, image: str, tag: str) -> None:
+        await self.program.call(f"tag {image}", "tag", image, tag)
+
+    async def tags(self, repository: str) -> list[str]:
+        listed = await self.program.call("list images", "images", "--format={{.Repository}}:{{.Tag}}", repository)
+        return [tag for tag in listed.split() if tag.startswith(f"{repository}:") and not tag.endswith("<none>")]
+
+    async def untag(self, tag: str) -> None:
+        """The image goes with its last name, unless a container uses it."""
+        with suppress(Missing):
+            await self.program.call(f"remove {tag}", "rmi", tag)
+
+    async def _tell(self, doing: str, arguments: Sequence[str], on_output: Callable[[str], None]) -> None:
+        lines = Lines(lambda line: on_output(plain(line)))
+        try:
+            await self._watched(self.program.stream(doing, arguments, lines.feed))
+        finally:
+            lines.end()
+
+    async def _watched(self, work: Awaitable[None]) -> None:
+        """Work on an image may be silent for any time, so a hung engine is told by asking it something else."""
+        task = asyncio.ensure_future(work)
+        try:
+            while not (await asyncio.wait([task], timeout=2 * PATIENCE))[0]:
+                try:
+                    await self.program.call("tell its version", "version", patience=4 * PATIENCE)
+                except EngineUnavailable:
+                    if not task.done():
+                        raise
+            task.result()
+        finally:
+            task.cancel()
+            await asyncio.wait([task])

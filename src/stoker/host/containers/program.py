@@ -1,0 +1,152 @@
+"""Runs the `docker` or `podman` command."""
+
+import asyncio
+import fcntl
+import os
+import pty
+import signal
+import subprocess
+import tempfile
+import termios
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, Any
+
+from stoker.host.containers.errors import EngineError, EngineUnavailable, explain, hung
+from stoker.host.process import Lifeline
+
+PATIENCE = 30.0
+_COMPLAINT_BYTES = 8 << 10
+_TERMINAL_SIZE = (200, 200)  # rows and columns, so that no progress line is cut
+
+# Inside a systemd unit, Podman would keep its containers' monitors in the unit's cgroup, to die with the server.
+_WITHHELD = ("INVOCATION_ID", "NOTIFY_SOCKET")
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str  # docker or podman
+    address: str | None  # None leaves the choice to the program: for Podman, that is to use no service
+
+    def command(self, *arguments: str) -> list[str]:
+        option = "--url" if self.name == "podman" else "--host"
+        return [self.name, *([option, self.address] if self.address else []), *arguments]
+
+    async def call(
+        self,
+        doing: str,
+        *arguments: str,
+        patience: float = PATIENCE,
+        secret_input: bytes = b"",
+        variables: Mapping[str, str] | None = None,
+    ) -> str:
+        """Returns its output. `secret_input` is what it reads at /dev/stdin."""
+        try:
+            async with (
+                asyncio.timeout(patience),
+                self._running(arguments, subprocess.PIPE, subprocess.PIPE, secret_input, variables) as process,
+            ):
+                output, complaint = await process.communicate()
+        except TimeoutError:
+            raise hung(self.name, self.address, patience) from None
+        if process.returncode:
+            raise self._failure(doing, complaint or output)
+        return output.decode(errors="replace")
+
+    async def stream(
+        self,
+        doing: str,
+        arguments: Sequence[str],
+        on_output: Callable[[bytes], None],
+        on_terminal: bool = False,
+        secret_input: bytes = b"",
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        """For work of any length. Both of its outputs go to `on_output` as they come."""
+        loop, complaint = asyncio.get_running_loop(), b""
+        is_read = asyncio.Event()
+        ours, theirs = pty.openpty() if on_terminal else os.pipe()
+
+        def read() -> None:
+            nonlocal complaint
+            data = b""
+            with suppress(OSError):  # how a terminal ends
+                data = os.read(ours, 1 << 16)
+            if data:
+                complaint = (complaint + data)[-_COMPLAINT_BYTES:]
+                on_output(data)
+            else:
+                loop.remove_reader(ours)
+                is_read.set()
+
+        try:
+            with open(theirs, "wb") as output:  # noqa: ASYNC230
+                if on_terminal:
+                    termios.tcsetwinsize(output, _TERMINAL_SIZE)
+                async with self._running(arguments, output, output, secret_input, variables) as process:
+                    output.close()
+                    loop.add_reader(ours, read)
+                    await process.wait()
+            with suppress(TimeoutError):  # something that it started may have kept the pipe
+                await asyncio.wait_for(is_read.wait(), 1)
+        finally:
+            loop.remove_reader(ours)
+            os.close(ours)
+        if process.returncode:
+            raise self._failure(doing, complaint)
+
+    def _failure(self, doing: str, complaint: bytes) -> EngineError:
+        return explain(self.name, self.address, doing, complaint[-_COMPLAINT_BYTES:].decode(errors="replace"))
+
+    @asynccontextmanager
+    async def _running(
+        self,
+        arguments: Sequence[str],
+        stdout: int | IO[Any],
+        stderr: int | IO[Any],
+        secret_input: bytes,
+        variables: Mapping[str, str] | None,
+    ) -> AsyncIterator[asyncio.subprocess.Process]:
+        """The process ends with this block, or with the server."""
+        environment = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        lifeline = Lifeline()
+        try:
+            with tempfile.TemporaryFile() as stdin:  # it has no name, so a killed server leaves no secret behind
+                stdin.write(secret_input)
+                stdin.seek(0)
+                process = await asyncio.create_subprocess_exec(
+                    *self.command(*arguments),
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    env={**environment, **(variables or {})},
+                    cwd=tempfile.gettempdir(),  # Podman's monitor writes a file here when memory runs out
+                    pass_fds=[lifeline.read_end],
+                    start_new_session=True,
+                )
+        except BaseException as error:
+            lifeline.cut()
+            if isinstance(error, FileNotFoundError):
+                raise EngineUnavailable(f"The `{self.name}` command is not on Stoker's PATH. Install it.") from None
+            if isinstance(error, OSError):
+                raise EngineError(f"The `{self.name}` command could not be run: {error.strerror}.") from None
+            raise
+        try:
+            _tie(process.pid, lifeline)
+            yield process
+        finally:
+            lifeline.cut()
+            if process.returncode is None:
+                with suppress(OSError):
+                    process.kill()
+                await process.wait()
+
+
+def _tie(group: int, lifeline: Lifeline) -> None:
+    """What a worker does for itself. The read end is shared, so it can be done from this side."""
+    if hasattr(fcntl, "F_SETSIG"):
+        with suppress(ProcessLookupError):
+            fcntl.fcntl(lifeline.read_end, fcntl.F_SETOWN, -group)
+            fcntl.fcntl(lifeline.read_end, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(lifeline.read_end, fcntl.F_SETFL, os.O_ASYNC)
