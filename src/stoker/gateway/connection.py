@@ -6,20 +6,22 @@ than all the rest of the path does, and can't say when an answer's last byte has
 
 import asyncio
 from dataclasses import dataclass, field
-from http import HTTPStatus
+from functools import cached_property
 from time import monotonic
 from typing import cast
 
-from stoker.gateway.answers import JSON, error
+from stoker.gateway.answers import Answer, Caller, error
 from stoker.gateway.paths import Routes
-from stoker.gateway.reading import CLOSE, Buffered, Request, RequestReader
-from stoker.gateway.route import Route
+from stoker.gateway.proxy.exchange import Exchange
+from stoker.gateway.proxy.headers import BadMessage, Front
+from stoker.gateway.reading import BUFFERS_FULL, CLOSE, MAX_BUFFERED_BYTES, Buffered, Request, RequestReader
+from stoker.gateway.route import Passage, Route, Translation
+from stoker.gateway.writing import STALL_SECONDS, AnswerWriter, Date
 from stoker.protocols.predict import BadRequest, check_body
 
-STALL_SECONDS = 30  # for a caller that stops sending its request, or stops reading its answer
 KEEP_ALIVE_SECONDS = 75  # longer than usual clients' and proxies', so that they close a spare connection, not we
+_READ_AHEAD_BYTES = 64 << 10  # of a body that nobody takes yet
 
-_STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n".encode() for status in HTTPStatus}
 _STALLED = error(408, "stalled", f"The rest of the request did not arrive within {STALL_SECONDS} s.")
 
 
@@ -28,41 +30,30 @@ class Shared:
     """What all connections have in common."""
 
     routes: Routes
+    front: Front
     connections: set["Connection"] = field(default_factory=set)
     buffered: Buffered = field(default_factory=Buffered)
-    date_header: bytes = b""
+    date: Date = field(default_factory=Date)
 
 
-class Connection(asyncio.Protocol):
-    _transport: asyncio.Transport
-
+class Connection(AnswerWriter):
     def __init__(self, shared: Shared) -> None:
+        super().__init__(RequestReader(shared.buffered), shared.date, monotonic() + KEEP_ALIVE_SECONDS)
+        self._exchange: Exchange | None = None  # if the current request is for a server
         self._shared = shared
-        self._reader = RequestReader(shared.buffered)
-        self._deadline = monotonic() + KEEP_ALIVE_SECONDS
-        self._current: Request | None = None
-        self._route: Route | None = None  # the one that has the current request
         self._request_id = 0
-        self._admitted: tuple[object, ...] = ()  # what the last prediction asked for, and as whom
-        self._admitted_to: Route | None = None
-        self._unsent = 0  # bytes of the current answer, when last looked at
-        self._is_answered = self._advancing = self._reading_paused = False
+        self._translated_size = 0
+        self._admitted: tuple[object, ...] = ()  # what the last request asked for, and as whom
+        self._admitted_to: Route | Passage | None = None
+        self._advancing = self._reading_paused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        # So that resume_writing means that the last byte has left. TLS pauses at its limit, not above it.
-        self._transport.set_write_buffer_limits(1 if transport.get_extra_info("sslcontext") else 0, 0)
+        super().connection_made(transport)
         self._shared.connections.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._shared.connections.discard(self)
-        self._reader.stop()
-        self._shared.buffered.size -= sum(len(request.body) for request in self._reader.requests)
-        self._reader.requests.clear()
-        if self._route:
-            self._route.abandon(self._request_id)
-        if self._current:
-            self._release(self._current, monotonic())
+        self._let_go()
 
     def data_received(self, data: bytes) -> None:
         reader = self._reader
@@ -70,15 +61,7 @@ class Connection(asyncio.Protocol):
         if self._current is None and len(reader.requests) == 1 and not reader.target:  # the usual case, kept short
             self._begin(reader.requests.pop())
         else:
-            self._advance()
-
-    def pause_writing(self) -> None:
-        self._unsent, self._deadline = self._transport.get_write_buffer_size(), monotonic() + STALL_SECONDS
-
-    def resume_writing(self) -> None:
-        self._unsent = 0
-        if self._current and self._is_answered:
-            self._answered(self._current)
+            self.advance()
 
     def close(self) -> None:
         self._transport.close()
@@ -86,28 +69,147 @@ class Connection(asyncio.Protocol):
     def check_deadline(self, now: float) -> None:
         if self._unsent and (unsent := self._transport.get_write_buffer_size()) < self._unsent:
             self._unsent, self._deadline = unsent, now + STALL_SECONDS
-        if now < self._deadline or (self._current and not self._unsent):
+        if now < self._deadline:
             return
-        if self._reader.target and not self._current:
+        if self._is_callers_turn():
             self._reader.refuse(_STALLED)
-            self._advance()
-        else:
+            self.advance()
+        elif self._unsent or not self._current:
             self._transport.abort()
 
-    def answer(self, status: int, body: bytes, headers: bytes = JSON) -> None:
-        request = self._current
-        if request is None or self._transport.is_closing():
+    def resolve_again(self) -> None:
+        assert self._current is not None
+        if self._reader.is_streamed:
+            self._reader.return_head()
+        else:
+            self._reader.requests.appendleft(self._current)
+            self._shared.buffered.size += len(self._current.body)
+        self._release(self._current, monotonic())
+        self.advance()
+
+    def refuse(self, answer: Answer) -> None:
+        if self._current:
+            self.answer(*_reword(self._shared.routes, self._current, answer))
+
+    def advance(self) -> None:
+        """Do what can be done with what has been read."""
+        if self._advancing or self._transport.is_closing():  # an answer that is given at once leads back here
             return
-        if self._route:
-            self._route.answered[status] += 1
-        self._is_answered = True
-        start, sent = _STATUS_LINES[status], b"" if request.method == b"HEAD" else body
-        self._transport.write(
-            b"%b%b%b%bcontent-length: %d\r\n\r\n%b"
-            % (start, self._shared.date_header, headers, request.connection_header, len(body), sent)
-        )
-        if not self._unsent:
-            self._answered(request)
+        reader = self._reader
+        self._advancing = True
+        if reader.is_streamed:
+            self._upload()
+        while self._current is None:
+            if reader.requests:
+                self._begin(reader.requests.popleft())
+            elif head := reader.take_head():
+                self._begin_unfinished(head)
+            else:
+                break
+        self._advancing = False
+
+        # A caller that sends ahead of its answers, or faster than the server reads, has to wait.
+        is_ahead = self._current is not None and len(reader.body) > _READ_AHEAD_BYTES
+        if self._reading_paused != (is_ahead or len(reader.requests) > reader.is_streamed):
+            self._reading_paused = not self._reading_paused
+            self._transport.pause_reading() if self._reading_paused else self._transport.resume_reading()
+        if self._is_callers_turn():
+            if reader.take_expectation():
+                self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            # Each part of a body buys more time. A head has to arrive whole.
+            soon = monotonic() + STALL_SECONDS
+            self._deadline = soon if reader.body or reader.is_streamed else min(self._deadline, soon)
+
+    def _is_callers_turn(self) -> bool:
+        """Whether nothing can happen until more of the request arrives."""
+        exchange = self._exchange
+        is_awaited = self._current is None or (exchange and exchange.takes_body and not exchange.has_answer)
+        return bool(self._reader.target and is_awaited and (not self._current or self._reader.is_streamed))
+
+    def _begin(self, request: Request) -> None:
+        self._current, self._is_answered = request, False
+        asked = (request.target, request.method, request.credentials, self._shared.routes.version)
+        found = self._admitted_to if asked == self._admitted else self._resolve(request, asked)
+        if isinstance(found, Route):
+            try:
+                body = check_body(request.body)
+            except BadRequest as refusal:
+                found.answered[refusal.status] += 1
+                self.answer(*error(refusal.status, refusal.code, str(refusal)))
+                return
+            self._route = found
+            self._request_id = found.submit(body, self, self)
+        elif isinstance(found, Passage):
+            self._pass_on(request, found)
+        elif isinstance(found, Translation):
+            self._translate(found)
+        elif found is request.refusal and found:
+            self.refuse(found)
+        elif found:
+            self.answer(*found)
+
+    def _resolve(self, request: Request, asked: tuple[object, ...]) -> Route | Passage | Translation | Answer:
+        routes = self._shared.routes
+        by_head = request.refusal or _passage(routes, request)
+        found = by_head or routes.resolve(request)
+        if isinstance(found, Route) or (isinstance(found, Passage) and found is by_head and found.is_use):
+            self._admitted, self._admitted_to = asked, found
+        return found
+
+    def _begin_unfinished(self, head: Request) -> None:
+        routes = self._shared.routes
+        found = _passage(routes, head) or routes.refusal(head)
+        if isinstance(found, Passage):
+            self._current, self._is_answered, self._reader.is_streamed = head, False, True
+            self._pass_on(head, found)
+        elif found:
+            self._reader.refuse(found)  # or strangers' bodies could fill the buffers that all callers share
+        else:
+            self._reader.keep_body()
+
+    def _pass_on(self, request: Request, passage: Passage) -> None:
+        try:
+            self._exchange = Exchange(request, passage, self._front, self, is_whole=not self._reader.is_streamed)
+        except BadMessage as fault:
+            request.connection_header = CLOSE
+            self.refuse(error(400, "bad_http", f"The request {fault}, so it can't be passed on."))
+            return
+        caller = cast(Caller, self._exchange)  # a route calls only answer(), and its Upstreams know the rest
+        if passage.is_use:
+            self._route = passage.route
+            self._request_id = passage.route.submit(b"", caller, self)
+        else:
+            passage.route.glance(caller)
+
+    def _translate(self, translation: Translation) -> None:
+        self._translated_size = len(translation.body)  # far more than the request's, if that was compressed
+        self._shared.buffered.size += self._translated_size
+        if self._shared.buffered.size > MAX_BUFFERED_BYTES:
+            self.refuse(BUFFERS_FULL)
+        else:
+            self._route = translation.route
+            self._request_id = translation.route.submit(translation.body, translation.wrap(self), self)
+
+    @cached_property
+    def _front(self) -> Front:
+        return self._shared.front.seen_from(self._transport.get_extra_info("peername"))
+
+    def _upload(self) -> None:
+        reader, exchange = self._reader, self._exchange
+        assert exchange is not None
+        assert self._current is not None
+        if reader.requests and (refusal := reader.requests[0].refusal):
+            reader.take_last_part()
+            self._withdraw()
+            if not self._is_answered:
+                exchange.answer(*refusal)
+        elif reader.requests and exchange.takes_body:
+            last = reader.take_last_part()
+            if not exchange.has_answer:  # an earlier answer has had to say that the connection closes
+                self._current.connection_header = last.connection_header
+            exchange.upload(last.body, is_last=True)
+        elif reader.body and exchange.takes_body:
+            exchange.upload(reader.take_body(), is_last=False)
 
     def _answered(self, request: Request) -> None:
         now = monotonic()
@@ -115,55 +217,37 @@ class Connection(asyncio.Protocol):
         if request.connection_header is CLOSE:
             # The caller closes. If we did, with some of its request unread, the reset would lose the answer.
             self._deadline = now + STALL_SECONDS
+            self._reader.discard()
             if self._transport.can_write_eof():
                 self._transport.write_eof()
         self._release(request, now)
         if self._reading_paused or self._reader.target:
-            self._advance()
+            self.advance()
+
+    def _let_go(self) -> None:
+        self._reader.discard()
+        self._withdraw()
+        self._ending = None
+        if self._current:
+            self._release(self._current, monotonic())
+
+    def _withdraw(self) -> None:
+        if self._route:
+            self._route.abandon(self._request_id)
+        if self._exchange:
+            self._exchange.cancel()
 
     def _release(self, request: Request, now: float) -> None:
-        self._shared.buffered.size -= len(request.body)
+        self._shared.buffered.size -= len(request.body) + self._translated_size
+        self._translated_size = 0
         if self._route:
             self._route.finish(now)
-        self._current = self._route = None
+        self._current = self._route = self._exchange = None
 
-    def _advance(self) -> None:
-        if self._advancing:  # an answer that is given at once leads back here
-            return
-        reader = self._reader
-        self._advancing = True
-        if (head := reader.take_head()) and (refusal := self._shared.routes.refusal(head)):
-            reader.refuse(refusal)  # or strangers' bodies could fill the buffers that all callers share
-        while reader.requests and self._current is None:
-            self._begin(reader.requests.popleft())
-        self._advancing = False
 
-        if self._reading_paused != bool(reader.requests):  # a caller that sends ahead of its answers has to wait
-            self._reading_paused = not self._reading_paused
-            self._transport.pause_reading() if self._reading_paused else self._transport.resume_reading()
-        if reader.target and self._current is None:
-            if reader.take_expectation():
-                self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            # Each part of a body buys more time. A head has to arrive whole.
-            soon = monotonic() + STALL_SECONDS
-            self._deadline = soon if reader.body else min(self._deadline, soon)
+def _passage(routes: Routes, head: Request) -> Passage | Answer | None:
+    return routes.passage(head) if hasattr(routes, "passage") else None
 
-    def _begin(self, request: Request) -> None:
-        self._current, self._is_answered = request, False
-        routes, route = self._shared.routes, self._admitted_to
-        asked = (request.target, request.method, request.credentials, routes.version)
-        if route is None or asked != self._admitted:
-            found = request.refusal or routes.resolve(request)
-            if not isinstance(found, Route):
-                self.answer(*found)
-                return
-            self._admitted, self._admitted_to = asked, found
-            route = found
-        try:
-            body = check_body(request.body)
-        except BadRequest as refusal:
-            route.answered[refusal.status] += 1
-            self.answer(*error(refusal.status, refusal.code, str(refusal)))
-            return
-        self._route = route
-        self._request_id = route.submit(body, self, self)
+
+def _reword(routes: Routes, request: Request, answer: Answer) -> Answer:
+    return routes.reword(request, answer) if hasattr(routes, "reword") else answer

@@ -8,18 +8,21 @@ from time import monotonic
 
 from stoker.gateway.connection import Connection, Shared
 from stoker.gateway.paths import Routes
+from stoker.gateway.proxy.headers import front_of
 
 BACKLOG = 2048
 
 
-async def listen(bound: socket.socket, routes: Routes, tls: ssl.SSLContext | None) -> None:
+async def listen(
+    bound: socket.socket, routes: Routes, tls: ssl.SSLContext | None, public_url: str | None = None
+) -> None:
     """Serve until cancelled."""
-    shared = Shared(routes)
+    shared = Shared(routes, front_of(public_url, is_tls=tls is not None))
     loop = asyncio.get_running_loop()
     server = await loop.create_server(lambda: Connection(shared), sock=bound, backlog=BACKLOG, ssl=tls)
     try:
         while True:  # one sweep a second costs less than a timer for each request
-            shared.date_header = f"date: {formatdate(usegmt=True)}\r\n".encode()
+            shared.date.header = f"date: {formatdate(usegmt=True)}\r\n".encode()
             now = monotonic()
             for connection in list(shared.connections):
                 connection.check_deadline(now)

@@ -19,7 +19,9 @@ class _RouteCollector(Collector):
         self._routes = routes
 
     def collect(self) -> Iterator[Metric]:
-        requests = CounterMetricFamily("stoker_requests", "Predict requests answered.", labels=["endpoint", "status"])
+        requests = CounterMetricFamily(
+            "stoker_requests", "Requests for a model or server, answered.", labels=["endpoint", "status"]
+        )
         waiting = GaugeMetricFamily("stoker_open_requests", "Requests not yet answered.", labels=["endpoint"])
         starts = CounterMetricFamily("stoker_starts", "Replicas that became ready.", labels=["endpoint"])
         state = GaugeMetricFamily("stoker_endpoint_state", "1 for the present state.", labels=["endpoint", "state"])

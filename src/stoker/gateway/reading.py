@@ -13,6 +13,7 @@ MAX_HEAD_BYTES = 64 << 10
 MAX_BODY_BYTES = 16 << 20
 MAX_BUFFERED_BYTES = 256 << 20
 _MOST_CREDENTIALS = 32  # a browser never repeats these headers, and each one more copies all the others
+_BODY_CAME = -1
 
 CLOSE = b"connection: close\r\n"
 _KEEP_ALIVE = b"connection: keep-alive\r\n"  # only HTTP/1.0 needs it, but asking for the version costs more
@@ -20,7 +21,7 @@ _KEEP_ALIVE = b"connection: keep-alive\r\n"  # only HTTP/1.0 needs it, but askin
 _NOT_HTTP = error(400, "bad_http", "The request is not valid HTTP/1.1.")
 _HEAD_TOO_LARGE = error(431, "head_too_large", f"The address and headers are over {MAX_HEAD_BYTES >> 10} KiB.")
 _BODY_TOO_LARGE = error(413, "body_too_large", f"The body is over {MAX_BODY_BYTES >> 20} MiB. Split the request.")
-_BUFFERS_FULL = error(429, "queue_full", f"{MAX_BUFFERED_BYTES >> 20} MiB of requests are waiting. Try again.", 1)
+BUFFERS_FULL = error(429, "queue_full", f"{MAX_BUFFERED_BYTES >> 20} MiB of requests are waiting. Try again.", 1)
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -40,6 +41,16 @@ class Request(msgspec.Struct, gc=False):
     credentials: access.Credentials = ()
     headers: Headers = msgspec.field(default_factory=list)  # as received
     refusal: Answer | None = None
+    is_websocket: bool = False
+
+
+def header(headers: Headers, wanted: bytes) -> bytes | None:
+    return next((value for name, value in headers if name.lower() == wanted), None)
+
+
+def declared_length(headers: Headers) -> int:
+    # The parser has checked that it is a 64-bit number, but allows more leading zeros than int() does.
+    return int((header(headers, b"content-length") or b"").strip().lstrip(b"0") or 0)
 
 
 class _Refused(Exception):
@@ -53,8 +64,11 @@ class RequestReader:
         self.requests: deque[Request] = deque()
         self.target = b""  # empty between requests
         self.body = bytearray()
+        self.is_streamed = False  # the body is being taken in parts, so its size is no matter
         self._buffered = buffered
-        self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
+        self._last_parser = httptools.HttpRequestParser(self)
+        self._parser: httptools.HttpRequestParser | None = self._last_parser  # None once it has stopped
+        self._is_websocket = False  # all that follows such a head counts as its body
         self._headers: list[tuple[bytes, bytes]] = []
         self._taken_headers: object = None
         self._credentials: access.Credentials = ()
@@ -62,13 +76,23 @@ class RequestReader:
         self._head_is_whole = False
         self._unparsed_size = 0
 
+    @property
+    def is_http_10(self) -> bool:
+        return self._last_parser.get_http_version() < "1.1"
+
     def feed(self, data: bytes) -> None:
         while self._parser:
+            if self._is_websocket:
+                self.body += data
+                self._buffered.size += len(data)
+                self._unparsed_size = _BODY_CAME
+                break
             try:
                 self._parser.feed_data(data)
                 break
             except httptools.HttpParserUpgrade as upgrade:
-                data = self._decline_upgrade() + data[upgrade.args[0] :]
+                self._is_websocket = self._asks_for_websocket()
+                data = (b"" if self._is_websocket else self._decline_upgrade()) + data[upgrade.args[0] :]
             except httptools.HttpParserError as failure:
                 cause = failure.__context__
                 self.refuse(cause.args[0] if isinstance(cause, _Refused) else _NOT_HTTP)
@@ -80,13 +104,37 @@ class RequestReader:
         if not (self._parser and self._head_is_whole) or self._taken_headers is self._headers:
             return None
         self._taken_headers = self._headers
-        return Request(self._parser.get_method(), self.target, b"", CLOSE, self._credentials, self._headers)
+        method = self._parser.get_method()
+        return Request(method, self.target, b"", CLOSE, self._credentials, self._headers, None, self._is_websocket)
+
+    def return_head(self) -> None:
+        """Undo take_head(), while none of the body has been taken."""
+        self._taken_headers, self.is_streamed = None, False
+
+    def keep_body(self) -> None:
+        """The request whose head was taken is wanted whole."""
+        if self._is_websocket:
+            self._is_websocket, rest = False, self.take_body()
+            self.feed(self._decline_upgrade() + rest)
+        elif declared_length(self._headers) > MAX_BODY_BYTES:
+            self.refuse(_BODY_TOO_LARGE)
+
+    def take_body(self) -> bytes:
+        """What has arrived of it. The last part comes in `requests`, as a request's body."""
+        part, self.body = bytes(self.body), bytearray()
+        self._buffered.size -= len(part)
+        return part
+
+    def take_last_part(self) -> Request:
+        last, self.is_streamed = self.requests.popleft(), False
+        self._buffered.size -= len(last.body)
+        return last
 
     def take_expectation(self) -> bool:
         """Whether the caller is waiting to be told to send its body. True once."""
-        if not self._head_is_whole or self._header(b"expect") is None:
+        if not self._head_is_whole or header(self._headers, b"expect") is None or self.is_http_10:
             return False
-        self._headers[:] = [header for header in self._headers if header[0].lower() != b"expect"]
+        self._headers[:] = [each for each in self._headers if each[0].lower() != b"expect"]
         return True
 
     def refuse(self, answer: Answer) -> None:
@@ -97,14 +145,23 @@ class RequestReader:
 
     def stop(self) -> None:
         """Ignore whatever else arrives."""
-        self._buffered.size -= len(self.body)
-        self._parser, self.target, self.body = None, b"", bytearray()
+        self.take_body()
+        self._parser, self.target = None, b""
+
+    def discard(self) -> None:
+        """Stop, and forget the requests that have not been taken."""
+        self.stop()
+        self._buffered.size -= sum(len(request.body) for request in self.requests)
+        self.requests.clear()
+        self.is_streamed = False
 
     def on_url(self, part: bytes) -> None:
         self.target += part
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._head_size += len(name) + len(value)
+        if self._head_is_whole:  # a trailer, which must not pass for a header
+            return
         self._headers.append((name, value))
         if name.lower() in access.HEADERS and len(self._credentials) < _MOST_CREDENTIALS:
             self._credentials += (name.lower(), value)
@@ -114,12 +171,12 @@ class RequestReader:
 
     def on_body(self, chunk: bytes) -> None:
         self.body += chunk
-        self._unparsed_size = 0
+        self._unparsed_size = _BODY_CAME
         self._buffered.size += len(chunk)
         if len(self.body) > MAX_BODY_BYTES:
             raise _Refused(_BODY_TOO_LARGE)
-        if self._buffered.size > MAX_BUFFERED_BYTES:
-            raise _Refused(_BUFFERS_FULL)
+        if self._buffered.size > MAX_BUFFERED_BYTES and not self.is_streamed:
+            raise _Refused(BUFFERS_FULL)
 
     def on_message_complete(self) -> None:
         parser = self._parser
@@ -127,11 +184,11 @@ class RequestReader:
             return
         if self._head_size + len(self.target) > MAX_HEAD_BYTES:
             raise _Refused(_HEAD_TOO_LARGE)
-        header = _KEEP_ALIVE
+        connection = _KEEP_ALIVE
         if not parser.should_keep_alive():
-            header, self._parser = CLOSE, None
+            connection, self._parser = CLOSE, None
         self.requests.append(
-            Request(parser.get_method(), self.target, bytes(self.body), header, self._credentials, self._headers)
+            Request(parser.get_method(), self.target, bytes(self.body), connection, self._credentials, self._headers)
         )
         self.body.clear()
         self.target, self._headers, self._credentials, self._head_is_whole = b"", [], (), False
@@ -139,28 +196,26 @@ class RequestReader:
 
     def _check_unfinished(self, received: int) -> None:
         """Refuse early what is bound to be refused. Most requests arrive whole, and never come here."""
-        if self._unparsed_size > MAX_HEAD_BYTES or self._head_size > MAX_HEAD_BYTES:
+        if self._unparsed_size > MAX_HEAD_BYTES or self._head_size + len(self.target) > MAX_HEAD_BYTES:
             self.refuse(_HEAD_TOO_LARGE)
-        elif self._head_is_whole and not self.body and self._declared_length() > MAX_BODY_BYTES:
-            self.refuse(_BODY_TOO_LARGE)
-        self._unparsed_size += received  # the parser collects an endless header without a word
+        # The parser collects an endless header without a word.
+        self._unparsed_size = 0 if self._unparsed_size == _BODY_CAME else self._unparsed_size + received
 
-    def _declared_length(self) -> int:
-        # The parser has checked that it is a 64-bit number, but allows more leading zeros than int() does.
-        return int((self._header(b"content-length") or b"").strip().lstrip(b"0") or 0)
-
-    def _header(self, wanted: bytes) -> bytes | None:
-        return next((value for name, value in self._headers if name.lower() == wanted), None)
+    def _asks_for_websocket(self) -> bool:
+        headers = self._headers
+        has_body = declared_length(headers) > 0 or header(headers, b"transfer-encoding") is not None
+        is_get = self._last_parser.get_method() == b"GET"
+        return is_get and not has_body and (header(headers, b"upgrade") or b"").strip().lower() == b"websocket"
 
     def _decline_upgrade(self) -> bytes:
         """Java's client and `curl --http2` offer HTTP/2, and the parser then skips the body.
 
         Returns the request's head without the offer, for a new parser to read.
         """
-        assert self._parser is not None
-        method, target = self._parser.get_method(), self.target
-        kept = b"".join(b"%b: %b\r\n" % header for header in self._headers if header[0].lower() != b"upgrade")
-        self._parser, self.target, self._headers, self._head_size = httptools.HttpRequestParser(self), b"", [], 0
+        method, target = self._last_parser.get_method(), self.target
+        kept = b"".join(b"%b: %b\r\n" % each for each in self._headers if each[0].lower() != b"upgrade")
+        self._parser = self._last_parser = httptools.HttpRequestParser(self)
+        self.target, self._headers, self._credentials, self._head_size, self._head_is_whole = b"", [], (), 0, False
         if method == b"CONNECT":
             self.refuse(_NOT_HTTP)
         return b"%b %b HTTP/1.1\r\n%b\r\n" % (method, target, kept)

@@ -29,6 +29,7 @@ class Passage(NamedTuple):
     target: bytes
     prefix: bytes  # what the caller's address has before the target
     is_use: bool = True  # if not, it neither wakes the server nor keeps it awake
+    frame: Callable[[bytes], bytes] | None = None  # applied to each piece of a 200 answer's body
 
 
 class Translation(NamedTuple):
@@ -74,6 +75,11 @@ class Route:
         if lane and (lane.held or not lane.forward(request_id, body, caller)):
             self._hold(lane, request_id, body, caller, sender)
         return request_id
+
+    def glance(self, caller: Caller) -> None:
+        """Forward a passage that is not use. It is never held, and never counted."""
+        if not self.main.forward(0, b"", caller):
+            caller.answer(*error(503, "server_unreachable", f"No replica of {self.name} can take this now.", 1))
 
     def finish(self, now: float) -> None:
         self.open_requests -= 1

@@ -1,30 +1,68 @@
 """The gateway's way to one replica that is an HTTP server."""
 
 from collections.abc import Callable, Sized
+from time import monotonic
 
 from stoker.gateway.answers import Answer, Caller
+from stoker.gateway.proxy.channel import Channel, Spares
+from stoker.gateway.proxy.exchange import Exchange
+
+_MOST_GLANCES = 64  # the route doesn't count them
 
 
 class Upstream:
+    """Forwards every request at once, each on a connection of its own: the server knows best how many it can take."""
+
     def __init__(self, port: int, on_news: Callable[[], None]) -> None:
-        """`on_news` is called when it has drained."""
-        self.is_lost = False
+        """For a server on 127.0.0.1. `on_news` is called when it has drained."""
+        self.port = port
+        self.is_lost = False  # control watches the process, since a failed connection proves nothing
         self.is_admitting = True
         self.description: bytes | None = None
-        self.owed: dict[int, Caller] = {}
+        self.owed: dict[int, Exchange] = {}
         self.last_progress = 0.0
+        self._glances: set[Exchange] = set()  # not use, so nothing waits for them
+        self._spares = Spares()
+        self._on_news = on_news
 
     def feed_from(self, held: Sized, on_room: Callable[[], None]) -> None:
-        pass
+        """It has room for as long as it is admitting."""
 
     def forward(self, request_id: int, body: bytes, caller: Caller) -> bool:
-        return False
+        assert isinstance(caller, Exchange)
+        if not self.is_admitting or (not caller.is_use and len(self._glances) >= _MOST_GLANCES):
+            return False
+        if caller.is_use:
+            if not self.owed:
+                self.on_progress()
+            caller.id, self.owed[request_id] = request_id, caller
+        else:
+            self._glances.add(caller)
+        caller.start(self, self._spares.take())
+        return True
 
     def cancel(self, request_id: int) -> None:
-        pass
+        if exchange := self.owed.get(request_id):
+            exchange.cancel()
 
     def stop_admitting(self) -> None:
         self.is_admitting = False
+        self._spares.close()
 
     def close(self, answer: Answer) -> None:
-        self.is_admitting = False
+        """Callers who have had nothing yet get this answer. The others are cut off."""
+        self.stop_admitting()
+        exchanges, self.owed = [*self.owed.values(), *self._glances], {}
+        for exchange in exchanges:
+            exchange.answer(*answer)
+
+    def on_progress(self) -> None:
+        self.last_progress = monotonic()
+
+    def on_done(self, exchange: Exchange, spare: Channel | None) -> None:
+        if spare:
+            self._spares.keep(spare)
+        if not exchange.is_use:
+            self._glances.discard(exchange)
+        elif self.owed.pop(exchange.id, None) and not self.owed and not self.is_admitting:
+            self._on_news()

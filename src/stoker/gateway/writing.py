@@ -1,0 +1,156 @@
+"""The half of a caller's connection that writes answers, whole or as they come."""
+
+import asyncio
+import socket
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from http import HTTPStatus
+from time import monotonic
+from typing import cast
+
+from stoker.gateway.answers import JSON
+from stoker.gateway.reading import CLOSE, Request, RequestReader
+from stoker.gateway.route import Route
+
+STALL_SECONDS = 30  # for a caller that stops sending its request, or stops reading its answer
+
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_STATUS_LINES = {code: f"HTTP/1.1 {code} {_PHRASES.get(code, '')}\r\n".encode() for code in range(100, 1000)}
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+@dataclass
+class Date:
+    header: bytes = b""
+
+
+class _Ending(Enum):
+    """How the caller knows where a streamed answer ends."""
+
+    AT_HEAD = auto()
+    BY_LENGTH = auto()
+    BY_CHUNKS = auto()
+    BY_CLOSING = auto()
+    TUNNEL = auto()
+
+
+class AnswerWriter(asyncio.Protocol):
+    _transport: asyncio.Transport
+
+    def __init__(self, reader: RequestReader, date: Date, deadline: float) -> None:
+        self._reader = reader
+        self._date = date
+        self._deadline = deadline
+        self._current: Request | None = None
+        self._route: Route | None = None  # the one that has the current request
+        self._ending: _Ending | None = None  # while an answer is being streamed
+        self._is_answered = False
+        self._unsent = 0  # bytes of the current answer, when last looked at
+        self._on_writable: Callable[[], None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        # So that resume_writing means that the last byte has left. TLS pauses at its limit, not above it.
+        self._transport.set_write_buffer_limits(1 if transport.get_extra_info("sslcontext") else 0, 0)
+
+    def pause_writing(self) -> None:
+        self._unsent, self._deadline = self._transport.get_write_buffer_size(), monotonic() + STALL_SECONDS
+
+    def resume_writing(self) -> None:
+        self._unsent = 0
+        callback, self._on_writable = self._on_writable, None
+        if self._current and self._is_answered:
+            self._answered(self._current)
+        elif self._current and callback:
+            callback()
+
+    def answer(self, status: int, body: bytes, headers: bytes = JSON) -> None:
+        request = self._current
+        if request is None or self._transport.is_closing():
+            return
+        if self._route:
+            self._route.answered[status] += 1
+        self._is_answered = True
+        start, sent = _STATUS_LINES[status], b"" if request.method == b"HEAD" else body
+        self._transport.write(
+            b"%b%b%b%bcontent-length: %d\r\n\r\n%b"
+            % (start, self._date.header, headers, request.connection_header, len(body), sent)
+        )
+        if not self._unsent:
+            self._answered(request)
+
+    def begin(self, status: int, headers: bytes, has_length: bool = False) -> None:
+        """With `has_length`, the headers hold the body's length. After a 101, what is sent goes out as it is."""
+        request = self._current
+        if request is None or self._transport.is_closing():
+            return
+        if self._route:
+            self._route.answered[status] += 1
+        if status == HTTPStatus.SWITCHING_PROTOCOLS:
+            self._ending = _Ending.TUNNEL
+            self._notice_a_vanished_caller()
+        elif request.method == b"HEAD" or status in (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED):
+            self._ending = _Ending.AT_HEAD
+        elif has_length:
+            self._ending = _Ending.BY_LENGTH
+        elif self._reader.is_http_10:
+            self._ending, request.connection_header = _Ending.BY_CLOSING, CLOSE
+        else:
+            self._ending, headers = _Ending.BY_CHUNKS, headers + b"transfer-encoding: chunked\r\n"
+        connection = b"connection: upgrade\r\n" if self._ending is _Ending.TUNNEL else request.connection_header
+        self._write(b"%b%b%b%b\r\n" % (_STATUS_LINES[status], self._date.header, headers, connection))
+
+    def send(self, chunk: bytes) -> None:
+        if chunk and self._ending not in (None, _Ending.AT_HEAD):
+            self._write(b"%x\r\n%b\r\n" % (len(chunk), chunk) if self._ending is _Ending.BY_CHUNKS else chunk)
+
+    def end(self) -> None:
+        ending, self._ending = self._ending, None
+        if self._current is None or ending is None or self._transport.is_closing():
+            return
+        self._is_answered = True
+        if ending is _Ending.BY_CHUNKS:
+            self._write(b"0\r\n\r\n")
+        if not self._unsent:
+            self._answered(self._current)
+        if ending in (_Ending.BY_CLOSING, _Ending.TUNNEL) and not self._transport.can_write_eof():
+            self._transport.close()
+
+    def cut(self) -> None:
+        if self._current is None or self._transport.is_closing():
+            return
+        if self._ending is _Ending.BY_CLOSING:  # only a reset differs from the answer's proper end
+            self._transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+            self._transport.abort()
+        else:
+            self._transport.close()
+        self._let_go()
+
+    def when_writable(self, callback: Callable[[], None]) -> bool:
+        if self._unsent:
+            self._on_writable = callback
+        return not self._unsent
+
+    def _write(self, data: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(data)
+            if self._unsent:
+                self._unsent = self._transport.get_write_buffer_size()
+
+    def _notice_a_vanished_caller(self) -> None:
+        """A WebSocket may be silent for ever, and one from a laptop that was shut would hold the card as long."""
+        connection = self._transport.get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in (("TCP_KEEPIDLE", 60), ("TCP_KEEPINTVL", 15), ("TCP_KEEPCNT", 4)):
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+    def _answered(self, request: Request) -> None:
+        """Its answer's last byte has left."""
+        raise NotImplementedError
+
+    def _let_go(self) -> None:
+        """Nothing more will be read or written."""
+        raise NotImplementedError
