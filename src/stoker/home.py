@@ -28,6 +28,7 @@ class Storage:
     """The folders that hold a server's large things. In each of the first three, an entry is a folder named by key."""
 
     def __init__(self, root: Path) -> None:
+        self.root = root
         self.trees = root / "trees"  # snapshots of code and weights
         self.downloads = root / "downloads"
         self.envs = root / "envs"

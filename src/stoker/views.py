@@ -55,6 +55,7 @@ class Workload:
     starts: int
     last_wake: WakeTime | None
     pids: dict[str, int | None]
+    output: list[str] = field(default_factory=list)  # while it fails, the last lines that it printed
 
 
 @dataclass(frozen=True)

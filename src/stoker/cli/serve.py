@@ -8,7 +8,7 @@ import typer
 from stoker.cli.text import fail
 from stoker.spec.choices import Dtype, KernelChoice, Task, Wake
 from stoker.spec.errors import Mistakes, SpecError
-from stoker.spec.model import FORMS, default_name
+from stoker.spec.model import FORMS, default_name, parse_model
 from stoker.spec.names import parse_name
 
 
@@ -73,7 +73,7 @@ def serve(
     document = {key: str(value) if isinstance(value, str) else value for key, value in keys.items()}
     try:
         spec = parse_endpoint(document)
-        name = default_name(spec.model) if name is None else parse_name(name)
+        name = default_name(parse_model(model)) if name is None else parse_name(name)
     except Mistakes as error:
         mistake = error.mistakes[0]
         key = str(mistake.path[0]) if mistake.path else "model"

@@ -56,7 +56,10 @@ def outcome_of(workload: views.Workload, revision: int | None) -> Outcome:
     if rollout is None:
         if workload.state == "failed" or workload.is_blocked:
             return Outcome(
-                name, f"{'failed' if workload.state == 'failed' else 'not running'}: {workload.detail}", True
+                name,
+                f"{'failed' if workload.state == 'failed' else 'not running'}: {workload.detail}",
+                True,
+                workload.output,
             )
         until = f" until {workload.opens_at}" if workload.opens_at else ""
         return Outcome(name, f"revision {workload.revision} is {workload.state}{until} at {workload.url}")

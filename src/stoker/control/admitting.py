@@ -1,6 +1,7 @@
 """The checks that every new revision passes, whether it comes from a file or from a rollback."""
 
 import time
+from collections.abc import Collection, Mapping
 
 from stoker.control.errors import NotFound
 from stoker.control.registry import Registry, Update, need_of
@@ -17,8 +18,8 @@ from stoker.store.records import TokenRecord
 
 def check_secrets(registry: Registry, name: str, spec: EndpointSpec, who: TokenRecord, found: Collector) -> None:
     endpoint = registry.endpoints.get(name)
-    granted = endpoint.spec.secrets.values() if endpoint else ()  # an admin may have given it one of theirs
-    for secret in spec.secrets.values():
+    granted = endpoint.spec.secret_names if endpoint else ()  # an admin may have given it one of theirs
+    for secret in spec.secret_names:
         try:
             owner = registry.services.secrets.find(secret).owner
         except NotFound as error:
@@ -26,6 +27,24 @@ def check_secrets(registry: Registry, name: str, spec: EndpointSpec, who: TokenR
             continue
         if not may_manage(who, owner) and secret not in granted:
             found.add(f"The secret {secret} belongs to {owner}. Use one of your own.", "endpoints", name, "secrets")
+
+
+def check_names_and_ports(
+    registry: Registry, specs: Mapping[str, EndpointSpec], removed: Collection[str], found: Collector
+) -> None:
+    """An alias and a command's fixed port each belong to one endpoint."""
+    others = {name: each.spec for name, each in registry.endpoints.items() if name not in specs and name not in removed}
+    named = {alias: name for name, spec in others.items() for alias in (name, *spec.aliases)}
+    ports = {spec.host_port: name for name, spec in others.items() if spec.host_port}
+    for name in specs:
+        if (owner := named.setdefault(name, name)) != name:
+            found.add(f"{name} is an alias of {owner}. Choose another name.", "endpoints", name)
+    for name, spec in specs.items():
+        for alias in spec.aliases:
+            if (owner := named.setdefault(alias, name)) != name:
+                found.add(f"{alias} already leads to {owner}. Choose another alias.", "endpoints", name, "aliases")
+        if spec.host_port and (owner := ports.setdefault(spec.host_port, name)) != name:
+            found.add(f"{owner} has this port. Leave `port` out, and listen on $PORT.", "endpoints", name, "port")
 
 
 def check_room(registry: Registry, tokens: Tokens, update: Update, layout: Layout, found: Collector) -> None:

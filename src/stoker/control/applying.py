@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stoker import views
-from stoker.control.admitting import check_room, check_secrets
+from stoker.control.admitting import check_names_and_ports, check_room, check_secrets
 from stoker.control.disk import Disk
 from stoker.control.errors import MissingTrees
 from stoker.control.journal import Reporter
 from stoker.control.planning import Planner
 from stoker.control.registry import Registry
 from stoker.control.tokens import Tokens, may_manage
+from stoker.control.version import Version
 from stoker.pools.interface import Blueprint, SourceUnreachable
 from stoker.spec.errors import Collector, SpecError
 from stoker.spec.model import HubModel, PathModel, RemoteModel
@@ -51,6 +52,7 @@ class Applier:
         self._plan(application, project, pins, who, is_final=False)
         self._require_trees(application, pins)
         pins, notes = await self._pin_remote(project, pins)
+        pins = await self._pin_moved_images(project, pins)
         async with registry.lock:
             planner = self._plan(application, project, pins, who, is_final=True)
             self._require_trees(application, pins)
@@ -80,6 +82,7 @@ class Applier:
                     found.add(f"{name} belongs to {owner}. Only they or an admin may change it.", "endpoints", name)
         planner = Planner(registry, project, application.file, who, found)
         planner.plan(pins, application.prune, application.canary_percent)
+        check_names_and_ports(registry, project.endpoints, planner.update.removed_workloads, found)
         if is_final or found.mistakes or all(_is_local(project, name) for name in project.endpoints):
             check_room(registry, self._tokens, planner.update, planner.layout, found)
         found.raise_any()
@@ -113,6 +116,21 @@ class Applier:
         found.raise_any()
         return pins, notes
 
+    async def _pin_moved_images(self, project: Project, pins: dict[str, Pins]) -> dict[str, Pins]:
+        """A tag that was built or pulled again on the engine is a change, though the file is the same."""
+        services, endpoints = self._registry.services, self._registry.endpoints
+
+        async def now(name: str) -> Pins:
+            applied = endpoints[name].rollout.newest.version
+            wanted = Version(replace(applied.record, pins=pins[name]), project.endpoints[name])
+            if wanted.with_images_of(applied).record.pins.image is None:
+                return pins[name]
+            async with self._lookups:
+                return replace(pins[name], image=await services.pool.images_now(services.blueprint(wanted)))
+
+        names = [name for name, spec in project.endpoints.items() if spec.is_in_containers and name in endpoints]
+        return pins | dict(zip(names, await asyncio.gather(*map(now, names)), strict=True))
+
     async def _look_up(self, blueprint: Blueprint, key: str, name: str) -> Pin:
         services = self._registry.services
         async with self._lookups:
@@ -136,6 +154,8 @@ def _local_pins(project: Project, name: str, snapshots: Mapping[str, Pins]) -> P
     for key in ("model", "files"):
         if isinstance(getattr(spec, key), PathModel) != (getattr(pins, key) is not None):
             raise SpecError(f"{name} must come with a snapshot of its `{key}` if that is a local path, and only then.")
+    if pins.image:
+        raise SpecError(f"The images of {name} are the server's to pin.")
     for pin in pins.all():
         is_plain = re.fullmatch(r"[0-9a-f]{64}", pin.key) and re.fullmatch(r"(?!\.\.?$)[^/\0]*", pin.entry)
         if pin != Pin("tree", pin.key, pin.size, pin.entry) or not is_plain or not 0 <= pin.size < 1 << 60:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from stoker.core.cards import Card
-from stoker.core.footprint import Need
+from stoker.core.footprint import Need, left_by_a_sleeper
 from stoker.core.lifecycle import Stage
 from stoker.core.placement import Waiting
 from stoker.core.turns import Holder, Waiter
@@ -18,11 +18,7 @@ class Tenant(Protocol):
     stage: Stage
     ready_at: float
 
-    def as_waiter(self, claim: "Claim") -> Waiter: ...
-
     def as_holder(self, claim: "Claim") -> Holder: ...
-
-    def wait_for(self, why: Waiting) -> None: ...
 
     def make_room_for(self, name: str) -> None: ...
 
@@ -30,10 +26,18 @@ class Tenant(Protocol):
         """The most so far, once it has loaded."""
 
 
+class Applicant(Tenant, Protocol):
+    def as_waiter(self, claim: "Claim") -> Waiter: ...
+
+    def wait_for(self, why: Waiting) -> None: ...
+
+
 class Claim:
-    def __init__(self, claim_id: int, tenant: Tenant, need: Need, since: float) -> None:
+    def __init__(self, claim_id: int, applicant: Applicant, need: Need, since: float, wakes: "Claim | None") -> None:
         self.id = claim_id
-        self.tenant = tenant
+        self.applicant = applicant
+        self.tenant: Tenant = applicant
+        self.wakes = wakes  # the same replica's, while it sleeps in place. This one takes its place once granted
         self.need = need
         self.since = since
         self.is_simulated = all(card.startswith("SIM-") for card in need.cards)
@@ -47,6 +51,11 @@ class Claim:
         self.released = asyncio.Event()
         self._peak = self._reported_peak = 0
         self._has_loaded = False
+        self._guess_at_rest: int | None = None
+
+    @property
+    def is_waiting(self) -> bool:
+        return not self.granted.done() and (self.wakes is None or self.wakes.tenant.stage is Stage.DOZING)
 
     @property
     def is_changing(self) -> bool:
@@ -59,6 +68,9 @@ class Claim:
             for card in cards
             if not card.is_simulated
         }
+        if self.wakes and self.wakes.pid:
+            self.set_pid(self.wakes.pid)
+        self.need, self.wakes = replace(self.need, held=0), None
         self.tenant.stage = Stage.LOADING
         self.granted.set_result(None)
 
@@ -66,7 +78,21 @@ class Claim:
         self.pid = pid
         self.occupants = {card: replace(occupant, pid=pid) for card, occupant in self.occupants.items()}
 
+    def rest(self) -> None:
+        """From now on it counts as what it is seen to hold."""
+        self._guess_at_rest = left_by_a_sleeper(self.need)
+        self.need = replace(self.need, memory=self._guess_at_rest)
+
     def measure(self, cards: Mapping[str, Card], read_at: float) -> None:
+        if self._guess_at_rest is None:
+            self._measure_peak(cards, read_at)
+        elif self.ended_at == math.inf:
+            readings = [cards[card].processes.get(self.pid or -1) for card in self.occupants if card in cards]
+            left = max(filter(None, readings), default=self._guess_at_rest)
+            self.need = replace(self.need, memory=left)
+            self.occupants = {card: replace(each, loaded_size=left) for card, each in self.occupants.items()}
+
+    def _measure_peak(self, cards: Mapping[str, Card], read_at: float) -> None:
         has_just_loaded = not self._has_loaded and self.tenant.ready_at < read_at
         for card in (cards[card] for card in self.occupants if card in cards):
             occupant = self.occupants[card.id]

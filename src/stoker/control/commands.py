@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from stoker.control.admitting import check_room, check_secrets
+from stoker.control.admitting import check_names_and_ports, check_room, check_secrets
 from stoker.control.disk import Disk
 from stoker.control.endpoint import Endpoint
 from stoker.control.errors import Conflict, NotFound
@@ -42,7 +42,7 @@ class Commands:
         async with self._acting(name, who, "restarted") as endpoint:
             if endpoint.rollout.newest.version.record.canary_percent:
                 raise Conflict(f"{name} has a canary. `stoker promote {name}` or `stoker rollback {name}` first.")
-            version = next_version(endpoint, endpoint.rollout.newest.version, who, "restart")
+            version = next_version(endpoint, endpoint.rollout.newest.version.with_images(None), who, "restart")
             override = endpoint.record.override
             record = replace(endpoint.record, override=override if override and override.is_start else None)
             await self._registry.commit(Update([record], [version], forced={name}))
@@ -80,7 +80,7 @@ class Commands:
         return sorted(
             name
             for name, endpoint in self._registry.endpoints.items()
-            if any(secret in fleet.version.spec.secrets.values() for fleet in endpoint.rollout.fleets())
+            if any(secret in fleet.version.spec.secret_names for fleet in endpoint.rollout.fleets())
         )
 
     async def remove_secret(self, name: str, who: TokenRecord) -> None:
@@ -104,6 +104,7 @@ class Commands:
             raise Conflict(f"Revision {version.number}'s files were removed to keep to the disk budget. Apply them.")
         found, registry = Collector(), self._registry
         check_secrets(registry, version.record.workload, version.spec, who, found)
+        check_names_and_ports(registry, {version.record.workload: version.spec}, (), found)
         check_room(registry, self._tokens, Update(versions=[version]), registry.services.room.layout, found)
         found.raise_any()
 

@@ -14,14 +14,16 @@ from stoker.control.steering import Part, rank, steer
 from stoker.core.duty import Duty, Mode, duty_at, kept_replicas, lead_time
 from stoker.core.guarantees import Home
 from stoker.core.lifecycle import Stage
+from stoker.core.routes import health_path, hidden_paths
 from stoker.core.scaling import SAMPLE_SECONDS, Load, default_target, observe
-from stoker.gateway.link import Link
-from stoker.gateway.route import Refusal, Route
+from stoker.gateway.lane import Carrier
+from stoker.gateway.route import Passthrough, Refusal, Route
 from stoker.spec.endpoint import EndpointSpec
 from stoker.store.records import WorkloadRecord
 from stoker.views import State
 
 _CLOCK_CHECK_SECONDS = 60  # timers don't follow the wall clock when it is set, or when the machine was suspended
+_ENGINE_BATCH = 32
 _MODE_WORDS = {Mode.IN_HOURS: "open", Mode.OFF_HOURS: "on demand", Mode.CLOSED: "closed", Mode.STOPPED: "stopped"}
 
 
@@ -129,7 +131,7 @@ class Endpoint:
         if replicas.max == max(replicas.min, 1) or not main.ready():
             self._load = Load()
             return math.inf
-        target = replicas.target or default_target(main.facts.batch if main.facts else None)
+        target = replicas.target or default_target(_batch_of(main))
         self._load = observe(self._load, self.route.open_requests, target, replicas.max, self.duty.sleep_after, now)
         is_calm = self._load.is_at_rest and self._load.sampled_at == now and self.route.open_requests <= target
         self.route.alert_above(target if is_calm else None)
@@ -142,7 +144,7 @@ class Endpoint:
             until = min(until, steer(fleet, part, duty, route, now))
             is_kept = fleet is rollout.main or fleet.predecessor is not None
             rank(fleet, duty.floor if is_kept else 0, self.homes if duty.is_guaranteed else ())
-            if fleet in rollout.retired and not fleet.slots:
+            if fleet in rollout.retired and fleet.is_empty:
                 self.poke()
         return until
 
@@ -164,12 +166,20 @@ class Endpoint:
     def _publish_links(self) -> None:
         rollout = self.rollout
         canary = _links(rollout.newest) if rollout.canary_percent else []
+        self.route.set_passthrough(self._passthrough())
         self.route.publish(_links(rollout.main), canary, rollout.canary_percent)
+
+    def _passthrough(self) -> Passthrough | None:
+        if not (main := self.rollout.main.version.spec).is_server:
+            return None
+        specs = (main, self.spec) if self.rollout.canary_percent else (main,)
+        return Passthrough(health_path(main), tuple(sorted({path for spec in specs for path in hidden_paths(spec)})))
 
     def _publish(self, now: float) -> None:
         self.route.state = self.state = self._state()
         self.route.hold_timeout = self.spec.hold_timeout
         self.route.set_public(self.spec.public)
+        self.route.set_aliases(self.spec.aliases)
         self.route.waiting_for = refusals.waiting_for(self.rollout.main, is_for_callers=True)
         self.route.refuse(self._ending or self._when_shut() or self._when_failed(now))
 
@@ -200,5 +210,9 @@ class Endpoint:
         return self._when_shut() if is_cut_short else self._when_failed(now)
 
 
-def _links(fleet: Fleet) -> list[Link]:
+def _batch_of(fleet: Fleet) -> int | None:
+    return _ENGINE_BATCH if fleet.version.spec.engine else fleet.facts.batch if fleet.facts else None
+
+
+def _links(fleet: Fleet) -> list[Carrier]:
     return [slot.link for slot in fleet.ready() if slot.link]

@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from time import monotonic
 
+from stoker.control.dozer import Dozer
 from stoker.control.errors import NotFound
 from stoker.control.journal import Reporter
 from stoker.control.services import Services
@@ -31,11 +32,13 @@ class Fleet:
         self.on_change = on_change
         self.reporter = Reporter(self.name, services.journal, self._show_progress)
         self.slots: list[Slot] = []
+        self.dozers: list[Dozer] = []
+        self.may_doze = True  # a closed endpoint lets go of everything
         self.predecessor: Fleet | None = None  # the one that it is to replace
         self.build: Build | None = None
         self.is_proven = version.record.status != "pending"
         self.is_summoned = not self.is_proven
-        self.is_retired = False
+        self.is_retired = self.is_known_to_be_exposed = False
         self.woke_at = -math.inf
         self.failure: StartFailed | None = None
         self.retry_at = 0.0
@@ -51,6 +54,10 @@ class Fleet:
     @property
     def is_preparing(self) -> bool:
         return self._preparing is not None and not self._preparing.done()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.slots or self.dozers)
 
     def ready(self) -> list[Slot]:
         return [slot for slot in self.slots if slot.stage is Stage.READY]
@@ -76,6 +83,16 @@ class Fleet:
     def replaced_claims(self) -> frozenset[int]:
         return frozenset(slot.claim.id for slot in (self.predecessor.slots if self.predecessor else ()) if slot.claim)
 
+    def take_port(self) -> None:
+        """Two revisions can't listen on one fixed port, so they swap while requests are held."""
+        old, port = self.predecessor, self.version.spec.host_port
+        if old and port and old.version.spec.host_port == port:
+            for slot in old.slots:
+                slot.retire(may_doze=False)
+            for dozer in old.dozers:
+                dozer.end()
+            self.on_change()
+
     def prepare(self) -> asyncio.Task[Build | StartFailed]:
         """Fetch its files and build its environment, unless that is done or under way."""
         if self._preparing is None or (self._preparing.done() and not self.build):
@@ -91,7 +108,7 @@ class Fleet:
         return outcome
 
     def end(self) -> None:
-        """Call this once it has no slots."""
+        """Call this once it is empty."""
         if self._preparing:
             self._preparing.cancel()
         if self.build:
@@ -137,13 +154,13 @@ class Fleet:
             self._failed_starts += 1
             self._fail(failure, backoff(self._failed_starts))
 
-    def on_lost(self, how: str, was_provoked: bool, lifetime: float) -> None:
+    def on_lost(self, how: str, cause: str, was_provoked: bool, lifetime: float) -> None:
         self._unprovoked_exits = 0 if was_provoked else self._unprovoked_exits + 1
         if is_crash_loop(self._unprovoked_exits, lifetime):
-            failure = StartFailed(f"The model's process keeps ending soon after it starts. Last time it {how}.")
-            self._fail(failure, backoff(self._unprovoked_exits))
+            failure = f"The model's process keeps ending soon after it starts. Last time it {how}. {cause}"
+            self._fail(StartFailed(failure.strip()), backoff(self._unprovoked_exits))
         else:
-            self.reporter.event(f"the model's process {how}; replacing it")
+            self.reporter.event(f"the model's process {how}; replacing it{f'. {cause}' * bool(cause)}")
             self.is_summoned = True
             self.on_change()
 
@@ -162,7 +179,7 @@ class Fleet:
         try:
             await services.room.look_again_if_broken()
             cards = services.room.layout.cards_for(version.spec, version.record.pins)
-            blueprint = services.secrets.blueprint(version.spec, version.record.pins)
+            blueprint = services.blueprint(version)
             async with self.permit():
                 self.build = await services.pool.prepare(blueprint, cards, self.reporter)
         except (StartFailed, SpecError, NotFound) as error:
@@ -174,6 +191,8 @@ class Fleet:
             self.on_change()
         if self.build.environment != self.version.record.learnt.environment:
             self.record(learnt=replace(self.version.record.learnt, environment=self.build.environment))
+        if self.build.images != self.version.record.pins.image:
+            self.record(pins=replace(self.version.record.pins, image=self.build.images))
         return self.build
 
     def _fail(self, failure: StartFailed, retry_in: float) -> None:

@@ -12,8 +12,10 @@ from stoker.control.registry import Registry, Update
 from stoker.control.tokens import may_manage
 from stoker.control.version import Version
 from stoker.core.cards import require_cards
+from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import Collector, SpecError, without_credentials
 from stoker.spec.pins import Pins
+from stoker.spec.pool import PoolSpec
 from stoker.spec.project import Project
 from stoker.store.records import Learnt, PoolRecord, RevisionRecord, TokenRecord, WorkloadRecord
 
@@ -46,7 +48,7 @@ class Planner:
         for name, endpoint in self._registry.endpoints.items():
             is_elsewhere = name not in self._project.endpoints and name not in self.update.removed_workloads
             if is_elsewhere and self._loses_cards(endpoint):
-                self._revise(endpoint, endpoint.rollout.newest.version, ["its pool's cards change"], is_forced=True)
+                self._revise(endpoint, endpoint.rollout.newest.version, ["its pool changes"], is_forced=True)
 
     def _plan_pool(self, name: str) -> None:
         spec, applied = self._project.pools[name], self._registry.pools.get(name)
@@ -105,9 +107,10 @@ class Planner:
             self.changes.append(views.Change(name, "endpoint", "create", details, 1))
             return
         newest = endpoint.rollout.newest
+        version = version.with_images_of(newest.version)
         details = [_describe(key, newest.version, version) for key in version.differences(newest.version)]
         if loses_cards := self._loses_cards(endpoint):
-            details.append("its pool's cards change")
+            details.append("its pool changes")
         if has_failed := bool(newest.failure and not newest.is_proven):
             details = details or [f"revision {newest.version.number} failed, so it is tried again"]
         share = newest.version.record.canary_percent
@@ -121,6 +124,8 @@ class Planner:
         serving = endpoint.rollout.serving
         if serving is None or (version.runs_as(serving.version) and not loses_cards):
             percent = None  # there would be nothing to compare it with
+        elif percent and (obstacle := _against_a_canary(serving.version.spec, version.spec)):
+            self._found.add(f"{obstacle}, so they can't serve together. Apply it without --canary.", "endpoints", name)
         self._revise(endpoint, version.changed(canary_percent=percent), details, loses_cards or has_failed)
 
     def _revise(self, endpoint: Endpoint, version: Version, details: list[str], is_forced: bool) -> None:
@@ -134,6 +139,11 @@ class Planner:
         before, version = self._registry.services.room.layout, endpoint.rollout.newest.version
         if before.declared == self.layout.declared:
             return False
+        engines = {
+            pools.get(version.spec.pool, PoolSpec()).container_engine for pools in (before.pools, self.layout.pools)
+        }
+        if version.spec.is_in_containers and len(engines) > 1:
+            return True
         try:
             old = before.cards_for(version.spec, version.record.pins)
         except SpecError:
@@ -148,7 +158,9 @@ class Planner:
 def next_version(endpoint: Endpoint, like: Version, who: TokenRecord, note: str) -> Version:
     """What was learnt of the same weights still holds; the start time is the best guess for any."""
     newest = endpoint.rollout.newest.version
-    has_same_weights = {"model", "files", "dtype", "code"}.isdisjoint(like.differences(newest))
+    has_same_weights = {"model", "files", "dtype", "code", "run", "image", "args", "containers"}.isdisjoint(
+        like.differences(newest)
+    )
     peak = like.record.learnt.peak_bytes or (newest.record.learnt.peak_bytes if has_same_weights else None)
     return like.changed(
         number=endpoint.rollout.last_number + 1,
@@ -160,11 +172,25 @@ def next_version(endpoint: Endpoint, like: Version, who: TokenRecord, note: str)
     )
 
 
+def _against_a_canary(serving: EndpointSpec, canary: EndpointSpec) -> str | None:
+    if serving.is_server != canary.is_server:
+        return "One revision is a Python model and the other a server"
+    return (
+        f"Both revisions need port {canary.port}"
+        if canary.host_port and canary.host_port == serving.host_port
+        else None
+    )
+
+
 def _describe(key: str, old: Version, new: Version) -> str:
     before, after = old.record.document.get(key), new.record.document.get(key)
     if key == "env":  # its values are often secrets in all but name
         names = {name for name, _ in old.spec.env.items() ^ new.spec.env.items()}
         return f"env: {', '.join(sorted(names))}"
+    if key == "containers":  # they hold `env` too
+        members = old.spec.containers, new.spec.containers
+        names = {name for name in members[0] | members[1] if members[0].get(name) != members[1].get(name)}
+        return f"containers: {', '.join(sorted(names)) or 'their order'}"
     if key == "code" or getattr(old.spec, key) == getattr(new.spec, key):
         pins = [getattr(version.record.pins, key) for version in (old, new)]
         before, after = (pin and (pin.version or pin.key[:12]) for pin in pins)

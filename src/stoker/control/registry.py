@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stoker.control import refusals
+from stoker.control.adoption import adopt
 from stoker.control.endpoint import Endpoint
 from stoker.control.errors import NotFound
 from stoker.control.services import Services
@@ -97,6 +98,7 @@ class Registry:
             endpoint, records = self._add(workloads[name]), list(group)
             for record in (record for record in records if record.status in LIVE or record is records[-1]):
                 endpoint.rollout.restore(Version(record, parse_endpoint(record.document)))
+        await adopt(self.services, self.endpoints, revisions)
         self._rehome()
         for endpoint in self.endpoints.values():
             endpoint.reconcile()

@@ -75,7 +75,7 @@ class Rollout:
             fleet.is_retired = True
 
     def advance(self) -> None:
-        for fleet in [fleet for fleet in self.retired if not fleet.slots]:
+        for fleet in [fleet for fleet in self.retired if fleet.is_empty]:
             self.retired.remove(fleet)
             fleet.end()
         if (candidate := self.candidate) is None or candidate.is_retired:
@@ -113,6 +113,6 @@ class Rollout:
 
     @staticmethod
     def _hand_on(fleet: Fleet, version: Version, old_status: str, **fields: object) -> None:
-        old, fleet.version = fleet.version, version
+        old, fleet.version = fleet.version, version.with_images_of(fleet.version)
         fleet.record(learnt=old.record.learnt, **fields)
         fleet.services.store.note(tables.update_revisions, [old.changed(status=old_status).record])

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 
-from stoker.control.claim import Claim, Tenant
+from stoker.control.claim import Applicant, Claim
 from stoker.core.cards import Card
 from stoker.core.footprint import Need
 from stoker.core.layout import Layout
@@ -17,6 +17,7 @@ from stoker.pools.interface import Pool, StartFailed
 from stoker.spec.errors import SpecError
 
 _WATCH_SECONDS = 0.025  # while a model loads or lets go: a loading peak can be brief
+_SETTLE_SECONDS = 0.1
 _LOOK_SECONDS = 1
 _RELEASE_SECONDS = 10  # memory that has not come back by then counts as another program's
 
@@ -31,11 +32,34 @@ class Room:
         self._news = asyncio.Event()
         self._reading = asyncio.Lock()
 
-    def claim(self, tenant: Tenant, need: Need) -> Claim:
-        claim = Claim(next(self._ids), tenant, need, monotonic())
+    def claim(self, applicant: Applicant, need: Need, wakes: Claim | None = None) -> Claim:
+        if wakes:
+            need = replace(need, cards=frozenset(wakes.cards), held=wakes.need.memory or 0)
+        claim = Claim(next(self._ids), applicant, need, monotonic(), wakes)
         self.claims[claim.id] = claim
         self.reconsider()
         return claim
+
+    def reinstate(self, applicant: Applicant, need: Need, cards: tuple[str, ...], pid: int | None) -> Claim:
+        """For a replica that is on these cards already."""
+        claim, by_id = self.claim(applicant, need), {card.id: card for card in self.layout.cards()}
+        claim.grant([by_id[card] for card in cards], False, self.foreign)
+        if pid:
+            claim.set_pid(pid)
+        return claim
+
+    async def shrink(self, claim: Claim) -> None:
+        """Call this once its server sleeps in place. Returns when the cards show how much that has left."""
+        claim.rest()
+        before, deadline = math.inf, monotonic() + _RELEASE_SECONDS
+        while claim.occupants and monotonic() < deadline:
+            await self.read_cards()
+            used = sum(card.used_bytes for card in self.layout.real if card.id in claim.cards)
+            if used >= before:
+                break
+            before = used
+            await asyncio.sleep(_SETTLE_SECONDS)
+        self.reconsider()
 
     def reconsider(self) -> None:
         self._news.set()
@@ -55,7 +79,7 @@ class Room:
     async def release(self, claim: Claim) -> None:
         """Call this once its process has gone. Returns when the cards show its memory as free."""
         self.reconsider()
-        if claim.pid and claim.occupants:
+        if claim.pid and claim.occupants and claim.id in self.claims:
             claim.ended_at = monotonic()
             await claim.released.wait()
         self.claims.pop(claim.id, None)
@@ -108,11 +132,11 @@ class Room:
         return True
 
     def _allocate(self) -> float:
-        waiting = [claim for claim in self.claims.values() if not claim.granted.done()]
+        waiting = [claim for claim in self.claims.values() if claim.is_waiting]
         if problem := self.layout.driver_problem:
             for claim in (claim for claim in waiting if not claim.is_simulated):
                 claim.granted.set_exception(StartFailed(problem))
-        waiters = [claim.tenant.as_waiter(claim) for claim in waiting if not claim.granted.done()]
+        waiters = [claim.applicant.as_waiter(claim) for claim in waiting if claim.is_waiting]
         if not waiters:
             return math.inf
         cards = {card.id: card for card in self.layout.cards()}
@@ -122,10 +146,15 @@ class Room:
         for claim_id, for_whom in allocation.evictions.items():
             self.claims[claim_id].tenant.make_room_for(for_whom)
         for claim_id, granted in allocation.grants.items():
-            is_alone = not self._disturb(granted)
-            self.claims[claim_id].grant([cards[card] for card in granted], is_alone, self.foreign)
+            if (
+                claim := self.claims[claim_id]
+            ).is_waiting:  # unless the sleeper that it was to wake has just been evicted
+                sleeper = claim.wakes
+                claim.grant([cards[card] for card in granted], not self._disturb(granted), self.foreign)
+                if sleeper:
+                    del self.claims[sleeper.id]
         for claim_id, why in allocation.waiting.items():
-            self.claims[claim_id].tenant.wait_for(why)
+            self.claims[claim_id].applicant.wait_for(why)
         return allocation.until
 
     def _disturb(self, cards: tuple[str, ...]) -> bool:

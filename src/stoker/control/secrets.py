@@ -51,6 +51,7 @@ class Secrets:
 
     def blueprint(self, spec: EndpointSpec, pins: Pins) -> Blueprint:
         """Raises NotFound."""
-        values = {variable: self.find(name).value for variable, name in spec.secrets.items()}
+        by_name = {name: self.find(name).value for name in spec.secret_names}
+        values = {variable: by_name[name] for variable, name in spec.secrets.items()}
         for_the_hub = {_HUB_TOKEN: self.by_name[_HUB_TOKEN].value} if _HUB_TOKEN in self.by_name else {}
-        return Blueprint(spec, pins, values, for_the_hub | spec.env | values)
+        return Blueprint(spec, pins, values, for_the_hub | spec.env | values, by_name)

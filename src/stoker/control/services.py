@@ -4,12 +4,13 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stoker.control.journal import Journal
 from stoker.control.room import Room
 from stoker.control.secrets import Secrets
-from stoker.pools.interface import Pool
+from stoker.control.version import Version, label_of
+from stoker.pools.interface import Blueprint, Pool
 from stoker.store.store import Store
 
 _LONGEST_PERMIT = 10
@@ -43,3 +44,10 @@ class Services:
     journal: Journal
     secrets: Secrets
     permits: Permits = field(default_factory=Permits)
+
+    def blueprint(self, version: Version) -> Blueprint:
+        """Raises NotFound."""
+        spec, record = version.spec, version.record
+        blueprint = self.secrets.blueprint(spec, record.pins)
+        pool = self.room.layout.pools.get(spec.pool, blueprint.pool)
+        return replace(blueprint, name=record.workload, revision=label_of(record), pool=pool)

@@ -9,34 +9,42 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from stoker.control.claim import Claim
+from stoker.control.dozer import Dozer
+from stoker.control.tending import until_unwell
 from stoker.core.guarantees import Home
 from stoker.core.lifecycle import Stage
 from stoker.core.placement import Waiting
 from stoker.core.turns import Holder, Rank, Waiter
 from stoker.gateway.answers import error
+from stoker.gateway.lane import Carrier
 from stoker.gateway.link import Link
-from stoker.pools.interface import Replica, StartFailed
+from stoker.gateway.proxy.upstream import Upstream
+from stoker.pools.interface import Replica, Server, StartFailed
 from stoker.spec.units import format_duration
 
 if TYPE_CHECKING:
     from stoker.control.fleet import Fleet
 
 _STOPPED = error(503, "stopping", "The server stopped before the model answered.")
+_PROVOKED_SECONDS = 1  # a server's callers learn of its end before Stoker does
 
 
 class Slot:
-    def __init__(self, fleet: "Fleet") -> None:
-        self.stage = Stage.WAITING
+    def __init__(self, fleet: "Fleet", adopted: Server | None = None) -> None:
+        self.stage = Stage.LOADING if adopted else Stage.WAITING
         self.rank = Rank.ORDINARY
         self.home: Home | None = None
         self.claim: Claim | None = None
-        self.link: Link | None = None
+        self.link: Carrier | None = None
         self.waiting: Waiting | None = None
         self.pid: int | None = None
         self.ready_at = math.inf
         self.parting_words: str | None = None
         self._fleet = fleet
-        self._replica: Replica | None = None
+        self.replica: Replica | None = adopted
+        self._may_doze = False
+        self._watchers: list[asyncio.Task[None]] = []
+        self._dozer: Dozer | None = None  # the one that it is to wake
         self._start_seconds = 0.0
         self._is_finished = asyncio.Event()
         self.task = asyncio.create_task(self._live())
@@ -55,10 +63,13 @@ class Slot:
         """Whether nothing more is to be expected of it soon."""
         return self.stage is Stage.READY or self.is_blocked or (self.stage is Stage.WAITING and self.rank is Rank.SPARE)
 
-    def retire(self, parting_words: str | None = None) -> None:
+    def retire(self, parting_words: str | None = None, may_doze: bool = True) -> None:
         """It takes no new request from this moment, and ends once it has answered those that it has."""
+        self._may_doze &= may_doze
         if self.stage is Stage.READY and self.link:
-            self.stage, self.parting_words = Stage.DRAINING, parting_words
+            self.stage, self.parting_words, self._may_doze = Stage.DRAINING, parting_words, may_doze
+            if isinstance(self.link, Upstream):
+                self._watchers.append(asyncio.create_task(self._limit_the_drain()))
             self.link.stop_admitting()
             self._on_link_news()
         elif self.stage.is_live:
@@ -67,16 +78,23 @@ class Slot:
 
     def abort(self, status: int = 503, code: str = "", message: str = "") -> None:
         """End it now. The requests that it has get this error."""
-        self.retire()
+        self.retire(may_doze=False)
         if self.link:
             self.stage = Stage.LEAVING
             self._is_finished.set()
             self.link.close(error(status, code, message) if code else _STOPPED)
 
+    def give_up(self, symptom: str) -> None:
+        self._fleet.reporter.event(f"the model {symptom}; replacing it (`predict_timeout` sets the limit)")
+        self.abort(504, "model_hung", f"The model {symptom}, and is being replaced.")
+        self._fleet.is_summoned = True
+        self._fleet.on_change()
+
     def as_waiter(self, claim: Claim) -> Waiter:
         fleet = self._fleet
         patience, replaces = fleet.policy.hold_timeout, fleet.replaced_claims()
-        return Waiter(claim.id, fleet.name, claim.need, self.rank, claim.since, patience, self.home, replaces)
+        wakes = claim.wakes.id if claim.wakes else None
+        return Waiter(claim.id, fleet.name, claim.need, self.rank, claim.since, patience, self.home, replaces, wakes)
 
     def as_holder(self, claim: Claim) -> Holder:
         link, fleet = self.link, self._fleet
@@ -89,6 +107,8 @@ class Slot:
         )
 
     def wait_for(self, why: Waiting) -> None:
+        if why.is_blocked and self._dozer and (need := self._fleet.need()) and len(need.cards) > need.count:
+            self._dozer.end()  # a fresh one can go to another card
         if why != self.waiting:
             if why.is_blocked and not self.is_blocked:
                 self._fleet.reporter.event(f"waiting for {why.reason}")
@@ -105,50 +125,144 @@ class Slot:
             self.claim.need = replace(self.claim.need, memory=self._fleet.learn_peak(memory, self.claim.need.memory))
 
     async def _live(self) -> None:
-        fleet, how = self._fleet, ""
         try:
-            await self._start()
-            await self._is_finished.wait()
+            if await self._start():
+                await self._is_finished.wait()
         except StartFailed as failure:
             self.stage = Stage.LEAVING
-            fleet.on_failed(failure, self.claim.need if self.claim else None)
+            self._fleet.on_failed(failure, self.claim.need if self.claim else None)
         finally:
-            was_lost, self.stage = self.stage is Stage.READY, Stage.LEAVING
-            how = await self._replica.stop() if self._replica else ""
-            if link := self.link:
-                was_provoked = bool(link.owed) or link.last_progress > 0
-                message = f"The model's process {how} before it answered, and is being replaced."
-                link.close(error(502, "model_crashed", message))
-                if was_lost:
-                    fleet.on_lost(how, was_provoked, monotonic() - self.ready_at)
-            if self.claim:
-                await fleet.services.room.release(self.claim)
+            await self._let_go()
 
-    async def _start(self) -> None:
-        fleet, services = self._fleet, self._fleet.services
-        began = monotonic()
+    async def _start(self) -> bool:
+        """False if it is to make way for another slot."""
+        fleet, began, warm_seconds = self._fleet, monotonic(), 0.0
+        if isinstance(self.replica, Server) and fleet.version.spec.sleep_route:
+            self._may_doze = True  # it may be asleep already, and its room given away. This way that is known
+            return False
+        if self.replica is None:
+            self._dozer = next((dozer for dozer in fleet.dozers if not dozer.is_called), None)
+            if self._dozer is None:
+                warm_seconds = await self._wait_for_room()
+            elif not await self._wait_for_room_to_wake(self._dozer):
+                return False
+        self.stage = Stage.LOADING
+        fleet.on_change()
+        async with fleet.permit(), self._within_the_start_timeout():
+            loading_since = monotonic()
+            if not (replica := await self._load()):
+                return False
+        self.link, self.stage, self.ready_at = await self._link_to(replica), Stage.READY, monotonic()
+        self._start_seconds = self.ready_at - loading_since
+        self._on_link_news()
+        facts = replace(replica.facts, origin="sleep", phases={}) if self._dozer else replica.facts
+        fleet.on_ready(self, facts, self.ready_at - began, self._start_seconds + warm_seconds)
+        return True
+
+    async def _wait_for_room(self) -> float:
+        """Returns the seconds of its start that it got done meanwhile."""
+        fleet, warm_seconds = self._fleet, 0.0
         build = await fleet.prepared()
-        await services.room.look_again_if_broken()
-        warm_seconds = 0.0
+        await fleet.services.room.look_again_if_broken()
         if fleet.predecessor:  # it may have to give up its card, so do first all that can be done without one
             async with fleet.permit(), self._within_the_start_timeout():
                 warm_seconds -= monotonic()
                 await build.warm()
                 warm_seconds += monotonic()
         if need := fleet.need():
-            self.claim = services.room.claim(self, need)
+            self.claim = fleet.services.room.claim(self, need)
             await self.claim.granted
-        self.stage = Stage.LOADING
-        fleet.on_change()
-        async with fleet.permit(), self._within_the_start_timeout():
-            loading_since = monotonic()
-            self._replica = await build.start(self.cards, need.memory if need else None, self._on_born)
-        link = Link(self._replica.facts.batch, self._on_link_news)
-        await link.connect(self._replica.requests)
-        self.link, self.stage, self.ready_at = link, Stage.READY, monotonic()
-        self._start_seconds = self.ready_at - loading_since
-        self._on_link_news()
-        fleet.on_ready(self, self._replica.facts, self.ready_at - began, self._start_seconds + warm_seconds)
+        return warm_seconds
+
+    async def _wait_for_room_to_wake(self, dozer: Dozer) -> bool:
+        dozer.is_called = True
+        await dozer.settled.wait()
+        if dozer.claim and (need := self._fleet.need()):
+            self.claim = self._fleet.services.room.claim(self, need, dozer.claim)
+            await asyncio.wait([self.claim.granted, dozer.task], return_when=asyncio.FIRST_COMPLETED)
+            if self.claim.granted.done():
+                self.claim.granted.result()
+        self.replica = dozer.hand_over()
+        if self.replica is None:
+            await asyncio.wait([dozer.task])
+            self._fleet.is_summoned = True
+        return self.replica is not None
+
+    async def _load(self) -> Replica | None:
+        fleet = self._fleet
+        if self.replica is None:
+            build = await fleet.prepared()
+            fleet.take_port()
+            self.replica = await build.start(self.cards, self.claim.need.memory if self.claim else None, self._on_born)
+        if isinstance(server := self.replica, Server):
+            if server.pid:
+                self._on_born(server.pid)
+            if self._dozer and (problem := await server.post(fleet.version.spec.wake_route or "", math.inf)):
+                fleet.reporter.event(f"can't be woken in place, since {problem}; starting it afresh")
+                fleet.is_summoned = True
+                return None
+            try:
+                await server.become_ready(fleet.reporter)
+            finally:
+                fleet.progress = None
+        return self.replica
+
+    async def _link_to(self, replica: Replica) -> Carrier:
+        if isinstance(replica, Server):
+            upstream = Upstream(replica.port, self._on_link_news)
+            self._watchers += map(asyncio.create_task, (self._await_end(replica), self._tend(replica, upstream)))
+            return upstream
+        link = Link(replica.facts.batch, self._on_link_news)
+        await link.connect(replica.requests)
+        return link
+
+    async def _await_end(self, server: Server) -> None:
+        await server.ending()
+        self._may_doze = False
+        self._is_finished.set()
+
+    async def _tend(self, server: Server, link: Upstream) -> None:
+        fleet = self._fleet
+        if not fleet.is_known_to_be_exposed and await server.is_exposed():
+            fleet.is_known_to_be_exposed = True
+            fleet.reporter.event("other machines can reach it past the gateway. Have it listen on 127.0.0.1")
+        await until_unwell(server, link, lambda: fleet.policy.predict_timeout)
+        self.give_up(f"was unhealthy for {format_duration(fleet.policy.predict_timeout)} ({server.trouble})")
+
+    async def _limit_the_drain(self) -> None:
+        """A WebSocket or an endless stream would otherwise hold the card for good."""
+        await asyncio.sleep(limit := self._fleet.policy.drain_timeout)
+        self._fleet.reporter.event(f"cut off requests still open after {format_duration(limit)} (`drain_timeout`)")
+        self.abort(503, "drain_timeout", "The server had to go before it answered.")
+
+    async def _let_go(self) -> None:
+        fleet, replica, link = self._fleet, self.replica, self.link
+        was_lost, self.stage = self.stage is Stage.READY, Stage.LEAVING
+        for watcher in self._watchers:
+            watcher.cancel()
+        if link:
+            was_provoked = _was_provoked(link)
+            link.stop_admitting()
+        if (dozer := self._dozer) and replica is None:
+            dozer.is_called = False
+            if self.cards:  # its room has been passed on to this slot
+                dozer.end()
+                await asyncio.wait([dozer.task])
+        if isinstance(replica, Server) and self._may_doze and fleet.may_doze and fleet.version.spec.sleep_route:
+            if link:
+                link.close(_STOPPED)
+            claim, self.claim = self.claim, None
+            await Dozer(fleet, replica, claim).settled.wait()
+            return
+        how = await replica.stop() if replica else ""
+        if link:
+            message = f"The model's process {how} before it answered, and is being replaced."
+            link.close(error(502, "model_crashed", message))
+            if was_lost:
+                cause = replica.likely_cause() if isinstance(replica, Server) else ""
+                fleet.on_lost(how, cause, was_provoked, monotonic() - self.ready_at)
+        if self.claim:
+            await fleet.services.room.release(self.claim)
 
     @asynccontextmanager
     async def _within_the_start_timeout(self) -> AsyncIterator[None]:
@@ -157,8 +271,9 @@ class Slot:
             async with asyncio.timeout(limit if math.isfinite(limit) else None):
                 yield
         except TimeoutError:
-            message = f"The model was not ready after {format_duration(limit)}."
-            raise StartFailed(f"{message} If it needs longer, raise `start_timeout`.") from None
+            message, server = f"The model was not ready after {format_duration(limit)}", self.replica
+            why = f": {server.trouble}. {server.likely_cause()}".rstrip() if isinstance(server, Server) else "."
+            raise StartFailed(f"{message}{why} If it needs longer, raise `start_timeout`.") from None
 
     def _on_born(self, pid: int) -> None:
         self.pid = pid
@@ -171,3 +286,8 @@ class Slot:
             self._is_finished.set()
         elif self.link and self.link.is_lost:
             self._is_finished.set()
+
+
+def _was_provoked(link: Carrier) -> bool:
+    since = monotonic() - _PROVOKED_SECONDS if isinstance(link, Upstream) else 0
+    return bool(link.owed) or link.last_progress > since

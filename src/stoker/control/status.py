@@ -22,12 +22,13 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
     rollout, ready = _rollout(endpoint), main.ready()
     manual = record.override if record.override and (record.override.until or math.inf) > time.time() else None
     shares = [slot.claim.need.memory for slot in ready if slot.claim]
+    asleep_on = dict.fromkeys(card for dozer in main.dozers if dozer.claim for card in dozer.claim.cards)
     return views.Workload(
         name=record.name,
         kind=record.kind,
         state=endpoint.state,
         url=f"{gateway_url}/endpoints/{record.name}",
-        gpus=list(dict.fromkeys(card for slot in slots for card in slot.cards)),
+        gpus=list(dict.fromkeys(card for slot in slots for card in slot.cards) | asleep_on),
         project=record.project,
         owner=record.owner,
         pool=endpoint.spec.pool,
@@ -49,6 +50,7 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
         last_wake=main.last_wake,
         pids={"base": None, "template": None, "replica": ready[0].pid if ready else None}
         | (main.build.pids() if main.build else {}),
+        output=list(main.reporter.last_lines) if main.failure else [],
     )
 
 

@@ -35,9 +35,18 @@ def steer(fleet: Fleet, part: Part | None, duty: Duty, route: Route, now: float)
         fleet.failure = None  # a further replica's
     if fleet.is_proven and (fleet.ready() or not duty.is_open):
         fleet.is_summoned = False
+    fleet.may_doze = duty.is_open and part is not None
+    for dozer in () if fleet.may_doze else fleet.dozers:
+        dozer.end()
     slots = list(fleet.slots)
+    is_server = (
+        fleet.version.spec.is_server
+    )  # its slot watches its health, and its requests may take as long as they do
     snapshot = Snapshot(
-        tuple(Replica(s.stage, s.link.last_progress if s.link and s.link.owed else None) for s in slots),
+        tuple(
+            Replica(s.stage, (now if is_server else s.link.last_progress) if s.link and s.link.owed else None)
+            for s in slots
+        ),
         last_used,
         duty.sleep_after,
         fleet.policy.predict_timeout,
@@ -51,11 +60,7 @@ def steer(fleet: Fleet, part: Part | None, duty: Duty, route: Route, now: float)
     )
     steps = decide(snapshot, now)
     for at in steps.hung:
-        silence = f"gave no answer for {format_duration(fleet.policy.predict_timeout)}"
-        fleet.reporter.event(f"the model {silence}; replacing it (`predict_timeout` sets the limit)")
-        slots[at].abort(504, "model_hung", f"The model {silence}, and is being replaced.")
-        fleet.is_summoned = True
-        fleet.on_change()
+        slots[at].give_up(f"gave no answer for {format_duration(fleet.policy.predict_timeout)}")
     for at in steps.retire:
         slots[at].retire(_why_retired(fleet, snapshot, now))
     fleet.slots += [Slot(fleet) for _ in range(steps.start)]

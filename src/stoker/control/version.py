@@ -4,13 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stoker.spec.endpoint import EndpointSpec
+from stoker.spec.pins import Pin
 from stoker.store.records import RevisionRecord
 
 # Control and the gateway act on these. A change to them alone needs no new process.
 _POLICY = {
     *("schedule", "off_hours", "sleep_after", "expires", "replicas", "priority", "public"),
-    *("hold_timeout", "predict_timeout", "start_timeout", "memory", "shm"),
+    *("hold_timeout", "predict_timeout", "start_timeout", "drain_timeout", "aliases", "memory", "shm"),
 }
+_GIVEN_TO_CONTAINERS = {"memory", "shm"}
+_NAMING_IMAGES = {"image", "build", "containers", "engine", "pool", "code"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,22 @@ class Version:
         """The spec's keys that differ, and `code` if the snapshot does."""
         keys = [key for key in EndpointSpec.model_fields if getattr(self.spec, key) != getattr(other.spec, key)]
         pins, others = vars(self.record.pins), vars(other.record.pins)
-        return keys + [key for key in pins if pins[key] != others[key] and key not in keys]
+        is_known = {"image": pins["image"] and others["image"]}  # images are pinned only once they have been pulled
+        return keys + [key for key in pins if pins[key] != others[key] and key not in keys and is_known.get(key, True)]
 
     def runs_as(self, other: "Version") -> bool:
-        return _POLICY.issuperset(self.differences(other))
+        policy = _POLICY - _GIVEN_TO_CONTAINERS if self.spec.is_in_containers else _POLICY
+        return (policy - {"aliases"} if self.spec.engine else policy).issuperset(self.differences(other))
+
+    def with_images(self, pin: Pin | None) -> "Version":
+        return self.changed(pins=replace(self.record.pins, image=pin))
+
+    def with_images_of(self, other: "Version") -> "Version":
+        """Unless it has its own, or names others."""
+        is_same = self.record.pins.image is None and _NAMING_IMAGES.isdisjoint(self.differences(other))
+        return self.with_images(other.record.pins.image) if is_same else self
+
+
+def label_of(record: RevisionRecord) -> str:
+    """Numbers alone would repeat if a workload were removed and applied again."""
+    return f"{record.number}-{record.created_at * 1000:.0f}"

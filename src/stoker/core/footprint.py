@@ -17,6 +17,7 @@ class Need:
     cards: frozenset[str]  # those that it may use
     count: int = 1
     memory: int | None = None  # None: whole cards
+    held: int = 0  # what it has of that on each card already, from sleeping in place
 
     def __str__(self) -> str:
         if self.memory:
@@ -61,6 +62,11 @@ def need_of(request: GpuRequest, cards: Sequence[Card], weights: int, peak: int 
     largest = max(card.capacity for card in cards)
     memory = min(wanted, largest - largest // 16)
     return Need(frozenset(card.id for card in cards if card.capacity >= memory), 1, memory)
+
+
+def left_by_a_sleeper(need: Need) -> int:
+    """A guess, for cards that give no reading: the context, and as much again for the libraries' kernels."""
+    return min(2 * _CONTEXT, (need.memory or 8 * _CONTEXT) // 4)
 
 
 def allocator_cap(share: int) -> int:

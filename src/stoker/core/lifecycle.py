@@ -12,6 +12,7 @@ class Stage(Enum):
     LOADING = auto()
     READY = auto()
     DRAINING = auto()  # it takes no new request
+    DOZING = auto()  # it sleeps in place, and holds what it has left on its cards
     LEAVING = auto()  # its process is ending, or its card has not yet shown the memory as free
 
     @property

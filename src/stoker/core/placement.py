@@ -41,7 +41,7 @@ class _Space:
     is_taken: bool = False  # by a grant, or kept for a waiter
 
     def size_of(self, need: Need) -> int:
-        return need.memory or self.card.capacity - self.foreign
+        return max(0, (need.memory or self.card.capacity - self.foreign) - need.held)
 
     def suits(self, need: Need) -> bool:
         """A desktop or the driver's own reserve does not stop a card from counting as whole."""

@@ -47,6 +47,7 @@ class Waiter:
     patience: float  # how long its requests are held
     home: tuple[str, ...] | None = None  # the cards that were set aside for it, if it is guaranteed
     replaces: frozenset[int] = frozenset()  # its endpoint's older replicas, in a rollout
+    wakes: int | None = None  # the holder that is this very replica, asleep in place
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Victim:
 
 
 def is_protected(holder: Holder, waiter: Waiter) -> bool:
+    if holder.id == waiter.wakes:
+        return True
     if holder.stage in (Stage.DRAINING, Stage.LEAVING) or holder.id in waiter.replaces:
         return False
     return holder.rank is Rank.GUARANTEED or (holder.rank is Rank.KEPT and waiter.rank is not Rank.GUARANTEED)
@@ -68,6 +71,8 @@ def as_victim(holder: Holder, waiter: Waiter, queue: int, now: float) -> Victim 
         return None
     if holder.stage is Stage.LOADING:
         return None if waiter.rank is Rank.SPARE else Victim(holder, math.inf, (3,))
+    if holder.stage is Stage.DOZING:  # ending it frees little and makes its next start slow, so idle ones go first
+        return None if waiter.rank is Rank.SPARE else Victim(holder, now, (0.5, holder.priority, holder.last_used))
     idle = (0, holder.rank, holder.priority, holder.last_used)
     if waiter.rank is Rank.SPARE:
         is_unused = not holder.is_busy and now - holder.last_used >= _IDLE_FOR_A_SPARE

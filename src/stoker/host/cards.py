@@ -2,9 +2,11 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 
+import psutil
 import pynvml
 
 from stoker.core.cards import Card, visible_cards
@@ -22,13 +24,16 @@ class BrokenDriver(Exception):
         )
 
 
-def find_cards() -> list[Card]:
-    """No driver means no cards. A driver that fails is an error, never a reason to use the CPU."""
+def find_cards(leaders: Mapping[int, int] | None = None) -> list[Card]:
+    """No driver means no cards. A driver that fails is an error, never a reason to use the CPU.
+
+    Whatever descends from one of the `leaders` is counted under the pid that is given for that.
+    """
     setting = os.environ.get("CUDA_VISIBLE_DEVICES")
     try:
         if not _start_nvml():
             return []
-        cards = [_read(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        cards = [_read(index, leaders or {}) for index in range(pynvml.nvmlDeviceGetCount())]
     except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError) as error:
         raise BrokenDriver(error) from None
     visible = visible_cards(cards, setting)
@@ -57,7 +62,7 @@ def _start_nvml() -> bool:
     return True
 
 
-def _read(index: int) -> Card:
+def _read(index: int, leaders: Mapping[int, int]) -> Card:
     handle = pynvml.nvmlDeviceGetHandleByIndex(index)
     total, used, processes = None, 0, Counter[int]()
     with suppress(*_NO_READING):
@@ -67,12 +72,18 @@ def _read(index: int) -> Card:
     with suppress(*_NO_READING, pynvml.NVMLLibraryMismatchError, pynvml.NVMLError_InsufficientSize):
         for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle):
             if process.usedGpuMemory:  # inside a container, some drivers say 0 for "unknown"
-                processes[_group_of(process.pid)] += process.usedGpuMemory
+                processes[_leader_of(process.pid, leaders)] += process.usedGpuMemory
     return Card(pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle), total, index, used, processes)
 
 
-def _group_of(pid: int) -> int:
-    """A replica leads its process group, so this also counts what it has started."""
+def _leader_of(pid: int, leaders: Mapping[int, int]) -> int:
+    """A Python replica leads its process group, so that also counts what it has started."""
+    with suppress(psutil.Error):
+        ancestor = pid
+        while leaders and ancestor > 1:
+            if ancestor in leaders:
+                return leaders[ancestor]
+            ancestor = psutil.Process(ancestor).ppid()
     try:
         return os.getpgid(pid) if pid else 0
     except OSError:

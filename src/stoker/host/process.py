@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from stoker.core.masking import GOES_ON
+from stoker.core.diagnosis import describe_exit
+from stoker.host.output import Lines
 from stoker.worker import launch
 from stoker.worker.messages import Born, ChildExited, Descriptors, Failed, Order, Ready, Report, Unforkable
 
 _decode_report = msgspec.json.Decoder(Report).decode
 _EXIT_REPORT_SECONDS = 10
-_LONGEST_LINE = 16 << 10
 
 _T = TypeVar("_T")
 Outcome = Ready | Unforkable | Failed
@@ -59,9 +59,9 @@ class Worker:
         self._ancestors: list[Worker] = [parent, *parent._ancestors] if parent else []
         self._family: set[Worker] = parent._family if parent else set()
         self._family.add(self)
-        self._on_output = on_output
+        self._lines = Lines(on_output)
         self._exit_code: asyncio.Future[int] = self._loop.create_future()
-        self._unread_reports = self._unread_output = b""
+        self._unread_reports = b""
         self._tasks: list[asyncio.Task[None]] = []
 
         self._lifeline = Lifeline()
@@ -167,15 +167,7 @@ class Worker:
             return
         if not data:
             self._loop.remove_reader(self._output)
-        *lines, self._unread_output = (self._unread_output + data).split(b"\n")
-        for line in lines:
-            self._on_output(_last_state(line))
-        if len(self._unread_output) > _LONGEST_LINE:
-            self._on_output(_last_state(self._unread_output[:-1]) + GOES_ON)
-            self._unread_output = self._unread_output[-1:]
-        if self._unread_output and not data:
-            self._on_output(_last_state(self._unread_output))
-            self._unread_output = b""
+        self._lines.feed(data)
 
     async def _finish(self) -> None:
         # Sockets close before a dying process has given back its card; being reaped comes after.
@@ -188,26 +180,11 @@ class Worker:
         self._loop.remove_reader(self._output)
         os.close(self._output)
         self._family.discard(self)
-        how = _describe_exit(self._exit_code.result() if self._exit_code.done() else None)
+        how = describe_exit(self._exit_code.result() if self._exit_code.done() else None)
         _settle(self.outcome, Failed(f"The model's process {how} while it was starting."))
         _settle(self.ended, how)
-
-
-def _last_state(line: bytes) -> str:
-    """Of a progress bar."""
-    return line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace")
 
 
 def _settle(future: asyncio.Future[_T], value: _T) -> None:
     if not future.done():
         future.set_result(value)
-
-
-def _describe_exit(code: int | None) -> str:
-    if code is None:
-        return "ended"
-    if code == -signal.SIGKILL:
-        return "was killed (SIGKILL, often for lack of host memory)"
-    if code < 0:
-        return f"crashed ({signal.strsignal(-code)})"
-    return f"exited with code {code}"

@@ -1,13 +1,15 @@
 """What control needs from a place that runs replicas."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from stoker.core.cards import Card
+from stoker.host.running import Launch
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.pins import Pin, Pins
+from stoker.spec.pool import PoolSpec
 
 
 class Observer(Protocol):
@@ -40,20 +42,26 @@ class Blueprint:
     pins: Pins
     secrets: dict[str, str] = field(repr=False)  # by variable
     credentials: dict[str, str] = field(repr=False)  # for fetching its files
+    secrets_by_name: dict[str, str] = field(default_factory=dict, repr=False)  # all that the spec names anywhere
+    name: str = ""
+    revision: str = ""  # what outlives the server is labelled with the name and this
+    pool: PoolSpec = field(default_factory=PoolSpec)
 
 
 @dataclass(frozen=True)
 class ReplicaFacts:
     device: str
     note: str | None  # why it is on the CPU, if that was not asked for
-    kernel: str
+    kernel: str | None
     batch: int | None
     sample: str | None
     origin: str
     phases: dict[str, float]
 
 
-class Replica(Protocol):
+class Worker(Protocol):
+    """A replica of a Python model."""
+
     @property
     def facts(self) -> ReplicaFacts: ...
 
@@ -65,12 +73,64 @@ class Replica(Protocol):
         """Returns once its process has gone, with how it ended. It may have ended already."""
 
 
+@runtime_checkable
+class Server(Protocol):
+    """A replica that is a command or a group of containers. It has been launched, and may not be ready yet."""
+
+    facts: ReplicaFacts
+    port: int  # on loopback
+    pid: int | None  # its GPU memory is counted under this
+    trouble: str  # why it was not healthy when it was last asked
+
+    async def become_ready(self, observer: Observer) -> None:
+        """Raises StartFailed if it ends first."""
+
+    async def is_healthy(self) -> bool | None:
+        """None if it gives no answer."""
+
+    async def is_exposed(self) -> bool:
+        """Whether other machines can reach it without passing the gateway."""
+
+    async def post(self, route: str, patience: float) -> str | None:
+        """Returns what went wrong."""
+
+    async def ending(self) -> str:
+        """Returns once it has ended, with how."""
+
+    def likely_cause(self) -> str:
+        """Of its trouble or its end, in whole sentences. Empty if that is not known."""
+
+    def entering(self, arguments: tuple[str, ...], container: str | None, has_terminal: bool) -> Launch:
+        """How to run a further command in it. Raises SpecError."""
+
+    async def stop(self) -> str: ...
+
+
+Replica = Worker | Server
+
+
+@dataclass(frozen=True)
+class Survivor:
+    """Containers that an earlier server of this home started, all of which still run."""
+
+    name: str
+    revision: str
+    cards: tuple[str, ...]
+    share: int | None
+    resume: Callable[[EndpointSpec, Observer], Awaitable[Server]]  # raises StartFailed
+    discard: Callable[[], Awaitable[None]]  # never raises
+
+
 class Build(Protocol):
     """A revision whose files and environment are in place and won't change."""
 
     @property
     def environment(self) -> str | None:
         """The key of its own Python environment, if it has one."""
+
+    @property
+    def images(self) -> Pin | None:
+        """Those that it runs. Its revision keeps them, and has them in its blueprint's pins from then on."""
 
     async def warm(self) -> None:
         """Do all of a start that needs no card. Raises StartFailed."""
@@ -93,6 +153,15 @@ class Pool(Protocol):
 
     async def prepare(self, blueprint: Blueprint, cards: list[Card], observer: Observer) -> Build:
         """`cards` are those that it may be given. Raises StartFailed."""
+
+    async def images_now(self, blueprint: Blueprint) -> Pin | None:
+        """What the spec's images mean on the engine now, with nothing pulled or built. None if that can't be told."""
+
+    async def survivors(self, on_problem: Callable[[str], None]) -> list[Survivor]:
+        """Call this once, before anything starts. Its other leftovers are removed."""
+
+    def leave_containers(self) -> None:
+        """From now on, stopping a replica leaves its containers running for the next server."""
 
     async def close(self) -> None:
         """End everything that it started."""

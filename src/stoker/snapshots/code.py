@@ -34,7 +34,8 @@ def needs_code(spec: EndpointSpec) -> bool:
     is_pickle = isinstance(spec.model, PathModel) and spec.model.path.lower().endswith(".joblib")
     has_file = isinstance(spec.requirements, str) or isinstance(spec.conda, str)
     names_paths = isinstance(spec.requirements, tuple) and any(map(_local_path, spec.requirements))
-    return isinstance(spec.model, CodeModel) or is_pickle or bool(spec.setup) or has_file or names_paths
+    is_own_code = isinstance(spec.model, CodeModel) or (spec.is_server and not spec.is_in_containers)
+    return is_own_code or is_pickle or bool(spec.setup) or has_file or names_paths or any(_of_containers(spec))
 
 
 def needs(spec: EndpointSpec, folder: Path) -> Iterator[Need]:
@@ -44,6 +45,7 @@ def needs(spec: EndpointSpec, folder: Path) -> Iterator[Need]:
         stem = spec.model.module.replace(".", "/")  # if it isn't here, it may be in an installed package
         files = (f"{stem}/__init__.py", f"{stem}.py")
         yield from (Need(("model",), file) for file in files if os.path.isfile(folder / file))
+    yield from _of_containers(spec)
     for setting, value in (("requirements", spec.requirements), ("conda", spec.conda)):
         if isinstance(value, str):
             yield Need((setting,), value)
@@ -94,6 +96,16 @@ def check_need(path: str, folder: Path, listed: Collection[str]) -> None:
         f"{path} is ignored, so the server would not get it. If .gitignore or .stokerignore leaves it out, add the "
         f"line `!{name}` to .stokerignore. If it is in a virtual environment or a cache, move it out."
     )
+
+
+def _of_containers(spec: EndpointSpec) -> Iterator[Need]:
+    members = [(("containers", name), container) for name, container in spec.containers.items()]
+    for place, container in [((), spec), *members]:
+        if build := container.build:
+            yield Need((*place, "build"), os.path.join(build.context, build.dockerfile))
+        for index, volume in enumerate(container.volumes):
+            if volume.kind == "project":
+                yield Need((*place, "volumes", index), volume.source)
 
 
 def _local_path(line: str) -> str | None:

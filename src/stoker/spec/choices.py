@@ -32,3 +32,17 @@ class KernelChoice(StrEnum):
 class OffHours(StrEnum):
     CLOSED = "closed"
     ON_DEMAND = "on_demand"
+
+
+class Engine(StrEnum):
+    VLLM = "vllm"
+
+
+class Platform(StrEnum):
+    VERTEX = "vertex"
+    SAGEMAKER = "sagemaker"
+
+
+class Ipc(StrEnum):
+    PRIVATE = "private"
+    HOST = "host"

@@ -1,15 +1,20 @@
-"""An endpoint that serves one model."""
+"""An endpoint: a model, a command, a container or a group of containers."""
 
 import math
-from collections.abc import Callable
-from enum import StrEnum
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field, InstanceOf
 
-from stoker.spec import packages, shapes
-from stoker.spec.choices import Dtype, KernelChoice, OffHours, Task, Wake
+from stoker.spec import fields, packages, shapes
+from stoker.spec.choices import Dtype, Engine, Ipc, KernelChoice, OffHours, Platform, Task, Wake
+from stoker.spec.container import (
+    CONTAINER_SLIPS,
+    CONTAINERS_SHAPE,
+    ContainerKeys,
+    ContainerSpec,
+    check_container,
+    read_containers,
+)
 from stoker.spec.errors import Collector, SpecError, shown
 from stoker.spec.gpu import GPU_KEYS, MOST_CARDS, GpuRequest, parse_gpu
 from stoker.spec.keys import Key, Keys
@@ -22,42 +27,20 @@ from stoker.spec.model import (
     parse_files,
     parse_model,
 )
-from stoker.spec.names import VARIABLE_PATTERN, parse_name
+from stoker.spec.names import parse_name, parse_variable_name
 from stoker.spec.replicas import MOST_REPLICAS, REPLICAS_KEYS, Replicas, read_replicas
 from stoker.spec.schedule import SCHEDULE_JSON_SCHEMA, Schedule, parse_schedule
-from stoker.spec.section import Section
+from stoker.spec.serving import parse_route, read_aliases
+from stoker.spec.sorts import Sort, refuse_strangers, sort_of
 from stoker.spec.units import parse_duration, parse_size
-from stoker.spec.values import read_boolean, read_choice, read_decimal, read_integer, read_text
-from stoker.spec.variables import read_env, read_secrets, variables_in_both
+from stoker.spec.values import read_decimal
+from stoker.spec.variables import refuse_variables_in_both
 
 __all__ = ["ENDPOINT_KEYS", "EndpointSpec", "Replicas", "read_endpoint"]
 
 _MOST_CORES = 1024
 _GPU = shapes.either(shapes.integer(0, MOST_CARDS), shapes.TEXT, shapes.list_of(shapes.SCALAR), GPU_KEYS.schema())
 _REPLICAS = shapes.either(shapes.integer(1, MOST_REPLICAS), REPLICAS_KEYS.schema())
-_VARIABLES = {"type": "object", "propertyNames": {"pattern": f"^{VARIABLE_PATTERN}$"}}
-_ENV = {**_VARIABLES, "additionalProperties": shapes.SCALAR}
-_SECRETS = shapes.either(shapes.ONE_OR_MORE, {**_VARIABLES, "additionalProperties": {"type": ["string", "null"]}})
-
-
-def _text(parse: Callable[[str], object], description: str, schema: shapes.Shape = shapes.SCALAR) -> Key:
-    return Key(lambda value: parse(read_text(value)), schema, description)
-
-
-def _duration(description: str) -> Key:
-    return _text(parse_duration, description, shapes.DURATION)
-
-
-def _integer(least: int, most: int, description: str) -> Key:
-    return Key(partial(read_integer, least=least, most=most), shapes.integer(least, most), description)
-
-
-def _choice(words: type[StrEnum], description: str) -> Key:
-    return Key(partial(read_choice, words=words), shapes.choice(words), description)
-
-
-def _boolean(description: str) -> Key:
-    return Key(read_boolean, shapes.BOOLEAN, description)
 
 
 def _parse_cores(text: str) -> float:
@@ -72,23 +55,41 @@ def _parse_expiry(text: str) -> float | None:
     return seconds if math.isfinite(seconds) else None
 
 
-class EndpointSpec(Section):
-    model: Annotated[ModelReference, _text(parse_model, f"What to serve: {FORMS}.")]
-    files: Annotated[FilesReference | None, _text(parse_files, "What your own model's load() is given.")] = None
+class EndpointSpec(ContainerKeys):
+    model: Annotated[ModelReference | None, fields.text(parse_model, f"What to serve: {FORMS}.")] = None
+    files: Annotated[
+        FilesReference | None,
+        fields.text(parse_files, "What your own model's load() is given, or a server finds at $STOKER_FILES."),
+    ] = None
+    containers: Annotated[
+        dict[str, ContainerSpec], Key(read_containers, CONTAINERS_SHAPE, "A group that shares localhost, by name.")
+    ] = Field(default_factory=dict)
+    engine: Annotated[Engine | None, fields.choice(Engine, "Serves the model from this engine's image.")] = None
+    platform: Annotated[Platform | None, fields.choice(Platform, "The platform that the image was built for.")] = None
+    aliases: Annotated[
+        tuple[str, ...], Key(read_aliases, shapes.ONE_OR_MORE, "Its other names as `model` on OpenAI's routes.")
+    ] = ()
+    ipc: Annotated[Ipc, fields.choice(Ipc, "host shares the machine's shared memory with a container.")] = Ipc.PRIVATE
+    pull_secret: Annotated[
+        str | None, fields.text(parse_variable_name, "A secret that holds USER:PASSWORD for the images' registry.")
+    ] = None
+    sleep_route: Annotated[
+        str | None, fields.text(parse_route, "A POST to this frees the server's GPU memory, in place of ending it.")
+    ] = None
+    wake_route: Annotated[str | None, fields.text(parse_route, "A POST to this undoes `sleep_route`.")] = None
 
-    pool: Annotated[str, _text(parse_name, "Where it runs. By default, local.")] = "local"
+    pool: Annotated[str, fields.text(parse_name, "Where it runs. By default, local.")] = "local"
     gpu: Annotated[
         GpuRequest, Key(parse_gpu, _GPU, "auto, whole cards (0 for the CPU), a share such as 2GiB, or a type.")
     ] = GpuRequest()
-    cpu: Annotated[float | None, _text(_parse_cores, "Cores. Sets the default of `threads`.", shapes.NUMBER)] = None
-    memory: Annotated[int | None, _text(parse_size, "Host memory. Not enforced on a local pool.", shapes.SIZE)] = None
-    shm: Annotated[int | None, _text(parse_size, "Shared memory. Not enforced on a local pool.", shapes.SIZE)] = None
-    threads: Annotated[int | None, _integer(1, _MOST_CORES, "CPU threads for each replica.")] = None
+    cpu: Annotated[
+        float | None,
+        fields.text(_parse_cores, "Cores. A container's limit, and the default of `threads`.", shapes.NUMBER),
+    ] = None
+    memory: Annotated[int | None, fields.text(parse_size, "Host memory. Enforced for containers.", shapes.SIZE)] = None
+    shm: Annotated[int | None, fields.text(parse_size, "The size of a container's /dev/shm.", shapes.SIZE)] = None
+    threads: Annotated[int | None, fields.integer(1, _MOST_CORES, "CPU threads for each replica.")] = None
 
-    env: Annotated[dict[str, str], Key(read_env, _ENV, "Environment variables.")] = Field(default_factory=dict)
-    secrets: Annotated[
-        dict[str, str], Key(read_secrets, _SECRETS, "Secrets to set as variables: a list of names, or VARIABLE: NAME.")
-    ] = Field(default_factory=dict)
     python: Annotated[str | None, Key(packages.read_python, shapes.NUMBER, "Python's version, such as 3.12.")] = None
     requirements: Annotated[
         str | tuple[str, ...] | None,
@@ -110,43 +111,71 @@ class EndpointSpec(Section):
         InstanceOf[Schedule] | None,
         Key(parse_schedule, SCHEDULE_JSON_SCHEMA, "Working hours, such as Mon-Fri 08:00-18:00 Europe/Berlin."),
     ] = None
-    off_hours: Annotated[OffHours, _choice(OffHours, "What it does outside its schedule.")] = OffHours.CLOSED
+    off_hours: Annotated[OffHours, fields.choice(OffHours, "What it does outside its schedule.")] = OffHours.CLOSED
     sleep_after: Annotated[
-        float | None, _duration("Idle time before it sleeps. By default 10m, but never inside a schedule's windows.")
+        float | None,
+        fields.duration("Idle time before it sleeps. By default 10m, but never inside a schedule's windows."),
     ] = None
     expires: Annotated[
         float | None,
-        _text(_parse_expiry, "Removes it this long after the last apply that changed it.", shapes.DURATION),
+        fields.text(_parse_expiry, "Removes it this long after the last apply that changed it.", shapes.DURATION),
     ] = None
     replicas: Annotated[Replicas, Key(read_replicas, _REPLICAS, "A fixed number, or a range to scale in.")] = Replicas()
-    priority: Annotated[int, _integer(-1_000_000, 1_000_000, "Lower ones sleep first when room is needed.")] = 0
-    public: Annotated[bool, _boolean("Lets callers off loopback in without a token.")] = False
+    priority: Annotated[int, fields.integer(-1_000_000, 1_000_000, "Lower ones sleep first when room is needed.")] = 0
+    public: Annotated[bool, fields.boolean("Lets callers off loopback in without a token.")] = False
 
-    hold_timeout: Annotated[float, _duration("How long a request may wait for its turn. By default, 60s.")] = 60.0
-    predict_timeout: Annotated[float, _duration("A model silent for this long is replaced. By default, 60s.")] = 60.0
-    start_timeout: Annotated[float, _duration("How long the model may take to load. By default, 10m.")] = 600.0
-    wake: Annotated[Wake, _choice(Wake, "spawn is slow, but holds no host memory while asleep.")] = Wake.FORK
-    task: Annotated[Task | None, _choice(Task, "For a Hugging Face model that does not tell its own.")] = None
-    dtype: Annotated[Dtype | None, _choice(Dtype, "For a Hugging Face model. By default, as it was saved.")] = None
+    hold_timeout: Annotated[float, fields.duration("How long a request may wait for its turn. By default, 60s.")] = 60.0
+    predict_timeout: Annotated[float, fields.duration("A model silent for this long is replaced. By default, 60s.")] = (
+        60.0
+    )
+    start_timeout: Annotated[float, fields.duration("How long the model may take to load. By default, 10m.")] = 600.0
+    drain_timeout: Annotated[
+        float, fields.duration("How long a server that has to go may keep its open requests. By default, 5m.")
+    ] = 300.0
+    wake: Annotated[Wake, fields.choice(Wake, "spawn is slow, but holds no host memory while asleep.")] = Wake.FORK
+    task: Annotated[Task | None, fields.choice(Task, "For a Hugging Face model that does not tell its own.")] = None
+    dtype: Annotated[Dtype | None, fields.choice(Dtype, "For a Hugging Face model. By default, as it was saved.")] = (
+        None
+    )
     kernel: Annotated[
-        KernelChoice, _choice(KernelChoice, "auto tries a faster CPU kernel, and keeps it if it proves itself.")
+        KernelChoice, fields.choice(KernelChoice, "auto tries a faster CPU kernel, and keeps it if it proves itself.")
     ] = KernelChoice.AUTO
-    trust_remote_code: Annotated[bool, _boolean("Lets a Hugging Face model run Python code of its own.")] = False
+    trust_remote_code: Annotated[bool, fields.boolean("Lets a Hugging Face model run Python code of its own.")] = False
+
+    @property
+    def is_server(self) -> bool:
+        """Whether requests are passed through to a command or a container, rather than given to Stoker's worker."""
+        return self.model is None or self.engine is not None
+
+    @property
+    def is_in_containers(self) -> bool:
+        return bool(self.engine or self.image or self.build or self.containers)
+
+    @property
+    def host_port(self) -> int | None:
+        """A fixed port of the machine itself, which only one process can have."""
+        return None if self.is_in_containers else self.port
+
+    @property
+    def secret_names(self) -> list[str]:
+        names = [name for each in (self, *self.containers.values()) for name in each.secrets.values()]
+        return list(dict.fromkeys(filter(None, [*names, self.pull_secret])))
 
 
-_IN_PLACE_OF_A_MODEL = ("run", "image", "containers", "build")
 ENDPOINT_KEYS = Keys(
     "an endpoint",
     "model: hf:OWNER/NAME",
     EndpointSpec.file_keys(),
     slips={
+        **CONTAINER_SLIPS,
+        "aliases": "served_model_name",
+        "pull_secret": "image_pull_secrets registry_auth",
         "model": "model_id model_name model_uri model_path storage_uri",
         "files": "weights artifacts",
         "gpu": "num_gpus accelerator accelerators device vram gpu_memory gpu_type resources",
         "cpu": "num_cpus cores",
         "memory": "mem ram",
         "shm": "shm_size",
-        "env": "environment env_vars variables",
         "python": "python_version",
         "requirements": "pip packages dependencies",
         "schedule": "hours cron timezone",
@@ -156,35 +185,55 @@ ENDPOINT_KEYS = Keys(
         "predict_timeout": "timeout",
         "dtype": "torch_dtype precision",
     },
-    unsupported={
-        **dict.fromkeys(_IN_PLACE_OF_A_MODEL, "Give the endpoint a `model` instead."),
-        **dict.fromkeys(["engine", "args", "port", "health"], "Leave it out: Stoker runs a `model` in its own worker."),
-        **dict.fromkeys(["volumes", "data"], "Give your model its files with `files`."),
-    },
+    unsupported={"data": "Give the endpoint its files with `files`."},
 )
 
 
 def read_endpoint(data: object) -> EndpointSpec:
     found, entries = Collector(), ENDPOINT_KEYS.entries(data)
     values = ENDPOINT_KEYS.read(entries, found)
-    if _lacks(entries, "model") and not entries.keys() & _IN_PLACE_OF_A_MODEL:
-        found.add("An endpoint needs a `model`, as in `model: hf:OWNER/NAME` or `model: model.py:Model`.")
-    if "off_hours" in entries and _lacks(entries, "schedule"):
+    meant = {ENDPOINT_KEYS.meant(key.partition(":")[0]) or "" for key in entries.keys() - ENDPOINT_KEYS.known.keys()}
+    sort = sort_of(entries.keys() | meant & {"engine", "image", "build"}) or sort_of(meant)
+    if sort is None or (sort is Sort.ENGINE and ENDPOINT_KEYS.lacks(entries, "model")):
+        others = "" if sort else " Or give it a command to `run`, an `image`, a folder to `build`, or `containers`."
+        found.add(f"An endpoint needs a `model`, as in `model: hf:OWNER/NAME` or `model: model.py:Model`.{others}")
+    if sort:
+        refuse_strangers(sort, entries, found)
+    if "off_hours" in entries and ENDPOINT_KEYS.lacks(entries, "schedule"):
         found.add("With no `schedule` there are no off hours. Add a schedule, or leave this out.", "off_hours")
-    for name in variables_in_both(entries.get("env"), entries.get("secrets")):
-        found.add(f"{name} is in both `env` and `secrets`. Keep one of the two.", "env", name)
+    if sort in (Sort.MODEL, None):
+        refuse_variables_in_both(entries, found)
+    else:
+        _check_server(sort, entries, values, found)
     if model := values.get("model"):
-        if "files" in entries and not isinstance(model, CodeModel):
-            found.add("`files` is what your own model's load() is given. Leave it out for this model.", "files")
-        if isinstance(model, CodeModel) or is_weights_file(model):
-            for name in ("task", "dtype", "trust_remote_code"):
-                if values.get(name, name in entries):
-                    found.add(f"`{name}` is only for Hugging Face models. Leave it out.", name)
+        _check_model(model, entries, values, found)
     found.raise_any()
+    if sort is Sort.ENGINE and values.get("gpu", GpuRequest()).is_auto:
+        values["gpu"] = GpuRequest(count=1)  # an engine fills whatever it is given with its cache
+    elif sort is not Sort.MODEL:
+        values.setdefault("gpu", GpuRequest(count=0))
     return EndpointSpec(**values)
 
 
-def _lacks(entries: dict[str, Any], key: str) -> bool:
-    """A key that is only misspelt has been reported already."""
-    unknown = entries.keys() - ENDPOINT_KEYS.known.keys()
-    return key not in entries and not any(ENDPOINT_KEYS.meant(name.partition(":")[0]) == key for name in unknown)
+def _check_model(model: ModelReference, entries: dict[str, Any], values: dict[str, Any], found: Collector) -> None:
+    if "files" in entries and not isinstance(model, CodeModel):
+        found.add("`files` is what your own model's load() is given. Leave it out for this model.", "files")
+    if isinstance(model, CodeModel) or is_weights_file(model):
+        for name in ("task", "dtype", "trust_remote_code", "engine"):
+            if values.get(name, name in entries):
+                found.add(f"`{name}` is only for Hugging Face models. Leave it out.", name)
+
+
+def _check_server(sort: Sort, entries: dict[str, Any], values: dict[str, Any], found: Collector) -> None:
+    if sort is Sort.CONTAINER:
+        check_container(entries, found)
+    else:
+        refuse_variables_in_both(entries, found)
+    for key, other in (("sleep_route", "wake_route"), ("wake_route", "sleep_route")):
+        if key in entries and ENDPOINT_KEYS.lacks(entries, other):
+            found.add("Sleeping in place takes both `sleep_route` and `wake_route`, as in /sleep and /wake_up.", key)
+    if sort is Sort.COMMAND and "port" in values and values.get("replicas", Replicas()).max > 1:
+        found.add("Replicas of a command can't share a fixed port. Leave it out, and listen on $PORT.", "port")
+    containers = values.get("containers", {})
+    if containers and "port" not in entries and not any(container.port for container in containers.values()):
+        found.add("Give the `port` of the container that takes the requests.", "containers")

@@ -53,6 +53,11 @@ class Keys:
         options = {**slips, **{key: key for key in self.known}}
         return options.get(closest(name, options) or "")
 
+    def lacks(self, entries: Mapping[str, Any], key: str) -> bool:
+        """A key that is only misspelt has been reported already."""
+        unknown = entries.keys() - self.known.keys()
+        return key not in entries and not any(self.meant(name.partition(":")[0]) == key for name in unknown)
+
     def schema(self) -> dict[str, Any]:
         properties = {
             name: {"description": key.description, "anyOf": [*key.schema.get("anyOf", [key.schema]), {"type": "null"}]}

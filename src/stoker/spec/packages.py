@@ -44,10 +44,10 @@ def _read_file(value: object, example: str) -> str:
             f"{shown(value)} is not a file that lists packages. Name one in the project, such as {example}, "
             "or list the packages in brackets, as in [numpy, pandas]."
         )
-    return _inside_project(path)
+    return inside_project(path)
 
 
-def _inside_project(path: str) -> str:
+def inside_project(path: str) -> str:
     normal = posixpath.normpath(path.replace("\\", "/"))
     if re.match(r"[/~]|\.\.(/|$)|[A-Za-z]:/", normal):
         raise SpecError(
@@ -71,7 +71,7 @@ def _read_requirement(value: object) -> str:
     requirement = re.split(r"\s(?:#|--)", line)[0]
     place = requirement.partition(";")[0].rpartition("@")[2].strip()
     if place.startswith((".", "~")) or re.search(r"[/\\]", place) or place.lower().endswith(_ARCHIVES):
-        _inside_project(place)
+        inside_project(place)
         return line
     try:
         Requirement(requirement)

@@ -6,9 +6,8 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Pin:
-    kind: Literal[
-        "tree", "download", "hub"
-    ]  # uploaded from the user's folder, fetched by Stoker, or in the Hub's cache
+    # Uploaded from the user's folder, fetched by Stoker, in the Hub's cache, or in a container engine.
+    kind: Literal["tree", "download", "hub", "image"]
     key: str  # names the folder that holds it: a SHA-256 in hex, or the Hub's commit
     size: int  # in bytes
     entry: str = ""  # the file in that folder, if the name was a file's
@@ -21,6 +20,7 @@ class Pins:
     code: Pin | None = None  # the project's folder
     model: Pin | None = None
     files: Pin | None = None
+    image: Pin | None = None  # of all its containers. Known only once they have been pulled
 
     def all(self) -> list[Pin]:
-        return [pin for pin in (self.code, self.model, self.files) if pin]
+        return [pin for pin in (self.code, self.model, self.files, self.image) if pin]

@@ -11,6 +11,7 @@ from stoker.spec.section import Section
 from stoker.spec.values import read_decimal, read_list, read_text
 
 _OTHER_KINDS = ("kubernetes", "k8s", "aws", "gcp", "azure", "ssh", "sagemaker", "vertex", "databricks")
+_ENGINES = ("docker", "podman")
 _MOST_PRICE = 1_000_000
 
 
@@ -49,6 +50,16 @@ def _read_simulated(value: object) -> tuple[tuple[str, int], ...]:
     return parse_simulated(",".join(read_list(value, read_text)))
 
 
+def _read_engine(value: object) -> str:
+    text = read_text(value).strip()
+    if text.lower() in _ENGINES:
+        return text.lower()
+    if not re.fullmatch(r"(unix://)?/[^\x00-\x1f]+", text):
+        forms = "Write docker, podman, or its socket as in unix:///var/run/docker.sock."
+        raise SpecError(f"{shown(value)} is not a container engine. {forms}{did_you_mean(text, _ENGINES)}")
+    return f"unix://{text.removeprefix('unix://')}"
+
+
 class PoolSpec(Section):
     kind: Annotated[Literal["local"], Key(_read_kind, shapes.choice(["local"]), "local is the server's machine.")] = (
         "local"
@@ -61,13 +72,23 @@ class PoolSpec(Section):
         tuple[tuple[str, int], ...],
         Key(_read_simulated, shapes.ONE_OR_MORE, "Cards to simulate, such as 2xL4 or 2x8GiB."),
     ] = ()
+    container_engine: Annotated[
+        str | None,
+        Key(_read_engine, shapes.TEXT, "docker, podman or a unix:// socket. By default, the one that is there."),
+    ] = None
 
 
 POOL_KEYS = Keys(
     "a pool",
     "kind: local",
     PoolSpec.file_keys(),
-    slips={"kind": "type provider backend", "price": "cost", "cards": "gpus devices", "simulate_gpus": "simulate"},
+    slips={
+        "kind": "type provider backend",
+        "price": "cost",
+        "cards": "gpus devices",
+        "simulate_gpus": "simulate",
+        "container_engine": "engine runtime docker_host",
+    },
 )
 
 

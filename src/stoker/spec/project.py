@@ -19,6 +19,7 @@ from stoker.spec.values import read_text, refuse_too_many
 MOST_ENDPOINTS = 5000
 MOST_POOLS = 100
 _MOST_MISTAKES = 10_000
+_ONE_OF = ("model", "run", "image", "build", "containers")
 
 _T = TypeVar("_T")
 
@@ -65,8 +66,8 @@ _ENDPOINTS = _named(
     lambda data, _: read_endpoint(data),
     ENDPOINT_KEYS,
     MOST_ENDPOINTS,
-    {**ENDPOINT_KEYS.schema(), "required": ["model"]},
-    "Models to serve, by name.",
+    {**ENDPOINT_KEYS.schema(), "anyOf": [{"required": [key]} for key in _ONE_OF]},
+    "What to serve, by name.",
 )
 
 

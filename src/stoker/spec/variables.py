@@ -33,10 +33,12 @@ def read_secrets(value: object) -> dict[str, str]:
     return secrets
 
 
-def variables_in_both(env: object, secrets: object) -> list[str]:
+def refuse_variables_in_both(entries: dict[str, object], found: Collector) -> None:
     """Goes by the plain data, so that it can tell when either has other mistakes."""
-    names = secrets if isinstance(secrets, dict | list) else [secrets]
-    return [str(name) for name in names if isinstance(env, dict) and _is_name(name) and name in env]
+    env, secrets = entries.get("env"), entries.get("secrets")
+    for name in secrets if isinstance(secrets, dict | list) else [secrets]:
+        if isinstance(env, dict) and _is_name(name) and name in env:
+            found.add(f"{name} is in both `env` and `secrets`. Keep one of the two.", "env", str(name))
 
 
 def _named(entries: dict[str, object], found: Collector) -> dict[str, object]:

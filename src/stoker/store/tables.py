@@ -72,10 +72,10 @@ def update_revisions(database: Connection, changed: list[RevisionRecord]) -> Non
     for revision in changed:
         database.execute(
             "UPDATE revisions SET note = ?, status = ?, canary_percent = ?, environment = ?, peak_bytes = ?, "
-            "cold_start_seconds = ? WHERE workload = ? AND number = ? AND created_at = ?",
+            "cold_start_seconds = ?, pins = ? WHERE workload = ? AND number = ? AND created_at = ?",
             (
                 *(revision.note, revision.status, revision.canary_percent, *astuple(revision.learnt)),
-                *(revision.workload, revision.number, revision.created_at),
+                *(_json(revision.pins), revision.workload, revision.number, revision.created_at),
             ),
         )
         database.execute(

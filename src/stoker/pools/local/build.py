@@ -46,6 +46,8 @@ class LocalBuild:
     held: ExitStack
     is_in_a_copy: bool
 
+    images = None
+
     def __post_init__(self) -> None:
         self._threads = self.spec.threads or math.ceil(self.spec.cpu or default_threads())
         self._kernel: Kernel | None = "stock" if self.spec.kernel is KernelChoice.STOCK else None

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -19,8 +20,11 @@ from stoker.host.remote.fetcher import Fetcher, Wanted
 from stoker.host.sources import Source, code_source, require_extra, weights_source
 from stoker.host.workers import Workers
 from stoker.host.workfolders import WorkFolders
-from stoker.pools.interface import Blueprint, Observer, SourceUnreachable, StartFailed
+from stoker.pools.interface import Blueprint, Build, Observer, SourceUnreachable, StartFailed, Survivor
 from stoker.pools.local.build import LocalBuild
+from stoker.pools.local.commands import CommandBuild
+from stoker.pools.local.containers import Containers
+from stoker.pools.local.servers import Servers
 from stoker.spec.choices import Wake
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
@@ -38,10 +42,12 @@ class LocalPool:
         self._fetcher = Fetcher(storage.downloads)
         self._environments = Environments(storage.envs, storage.packages)
         self._work = WorkFolders(storage.work, storage.trees)
+        self._servers = Servers()
+        self._containers = Containers(storage, self._servers)
 
     async def cards(self) -> list[Card]:
         try:
-            return await asyncio.to_thread(find_cards)
+            return await asyncio.to_thread(find_cards, self._servers.leaders())
         except BrokenDriver as error:
             raise SpecError(str(error)) from None
 
@@ -51,31 +57,45 @@ class LocalPool:
         except Unreachable as error:
             raise SourceUnreachable(str(error)) from None
 
-    async def prepare(self, blueprint: Blueprint, cards: list[Card], observer: Observer) -> LocalBuild:
+    async def prepare(self, blueprint: Blueprint, cards: list[Card], observer: Observer) -> Build:
         try:
+            if blueprint.spec.is_in_containers:
+                files = await self._fetch(blueprint, "model" if blueprint.spec.engine else "files", observer)
+                return await self._containers.prepare(blueprint, files, cards, observer)
             with ExitStack() as held:
                 return await self._prepare(blueprint, cards, observer, held)
         except (SpecError, OSError, BrokenDriver) as error:
             raise StartFailed(str(error)) from None
 
-    async def close(self) -> None:
-        await self._workers.close()
+    async def images_now(self, blueprint: Blueprint) -> Pin | None:
+        return await self._containers.images_now(blueprint)
 
-    async def _prepare(
-        self, blueprint: Blueprint, cards: list[Card], observer: Observer, held: ExitStack
-    ) -> LocalBuild:
+    async def survivors(self, on_problem: Callable[[str], None]) -> list[Survivor]:
+        return await self._containers.survivors(on_problem)
+
+    def leave_containers(self) -> None:
+        self._servers.leaves_containers = True
+
+    async def close(self) -> None:
+        await asyncio.gather(self._workers.close(), self._servers.close())
+        await self._containers.close()
+
+    async def _prepare(self, blueprint: Blueprint, cards: list[Card], observer: Observer, held: ExitStack) -> Build:
         spec, code = blueprint.spec, blueprint.pins.code.key if blueprint.pins.code else None
         if (folder := self._own_folder) is None:
             folder = await self._work.enter(code)
             held.callback(self._work.leave, code)
-        weights = await self._fetch(blueprint, "files" if isinstance(spec.model, CodeModel) else "model", observer)
+        weights = await self._fetch(blueprint, "files" if spec.files else "model", observer)
+        real_cards = [card for card in cards if not card.is_simulated]
+        if spec.is_server:
+            environment = await self._environment(blueprint, None, real_cards, observer)
+            return CommandBuild(blueprint, folder, weights, environment, self._servers, observer, held.pop_all())
         if isinstance(spec.model, CodeModel):
             source = code_source(spec.model, folder, weights, self._kept_code())
         elif weights:
             source = weights_source(spec, weights)
         else:
             raise SpecError("The model's files were not sent with it. Apply it again.")
-        real_cards = [card for card in cards if not card.is_simulated]
         environment = await self._environment(blueprint, source, real_cards, observer)
         activation = environment.variables if environment else {}
         heritage = Heritage(
@@ -106,19 +126,20 @@ class LocalPool:
         return folder / pin.entry
 
     async def _environment(
-        self, blueprint: Blueprint, source: Source, real_cards: list[Card], observer: Observer
+        self, blueprint: Blueprint, source: Source | None, real_cards: list[Card], observer: Observer
     ) -> Environment | None:
         spec, code = blueprint.spec, blueprint.pins.code
         folder = self._storage.trees / code.key if code else None
         wishes = (spec.python, spec.requirements, spec.conda, spec.setup)
-        recipe = Recipe(*wishes, folder, source.extra, None, spec.env, source.unneeded)
+        extra, unneeded = (source.extra, source.unneeded) if source else (None, ())
+        recipe = Recipe(*wishes, folder, extra, None, spec.env, unneeded)
         names_packages = spec.requirements is not None or spec.conda is not None
-        if isinstance(source.model, MlflowModel) and not names_packages and not spec.setup:
+        if source and isinstance(source.model, MlflowModel) and not names_packages and not spec.setup:
             saved = Path(source.model.folder)
             if needs := await asyncio.to_thread(mlflow_folder.own_needs, saved):
                 recipe = replace(recipe, python=spec.python or needs[0], requirements=needs[1], folder=saved)
         if not (recipe.python or recipe.requirements is not None or names_packages or recipe.setup):
-            require_extra(source.extra)
+            require_extra(extra)
             return None
         if real_cards:
             recipe = replace(recipe, driver=await asyncio.to_thread(find_driver, real_cards))
@@ -140,7 +161,7 @@ class LocalPool:
 
 def _wanted(spec: EndpointSpec, key: str) -> Wanted:
     is_model = key == "model"
-    return Wanted(getattr(spec, key), is_model, is_model and not spec.task, spec.trust_remote_code)
+    return Wanted(getattr(spec, key), is_model, is_model and not (spec.task or spec.engine), spec.trust_remote_code)
 
 
 def _nearest_origin(spec: EndpointSpec, source: Source) -> Origin:

@@ -1,0 +1,71 @@
+"""Runs a command, and owns every process that descends from it: `supervisor.py LIFELINE PROGRAM ARGUMENT...`
+
+Orphans come to this process, so none escapes by leaving its group or session. SIGTERM is passed on to them all. They
+are killed once the lifeline closes, which it does however the server ends. It is run by its path and imports little,
+since every wake waits for it.
+"""
+
+import ctypes
+import os
+import select
+import signal
+import sys
+
+_PR_SET_CHILD_SUBREAPER = 36
+_NOT_FOUND, _NOT_RUNNABLE = 127, 126
+
+
+def main(lifeline: int, command: list[str]) -> int:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    os.set_inheritable(lifeline, False)
+    signals, noted = os.pipe()
+    os.set_blocking(noted, False)
+    signal.set_wakeup_fd(noted)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, lambda *_: None)
+    try:
+        first = os.posix_spawnp(command[0], command, os.environ, setsigdef=[signal.SIGPIPE, signal.SIGXFSZ])
+    except OSError as error:
+        print(f"{command[0]}: {error.strerror}", file=sys.stderr)
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+    code, is_stopping, is_killing = 0, False, False
+    while True:
+        if is_killing:
+            _signal_all(signal.SIGKILL)
+        ready = select.select([signals] if is_killing else [signals, lifeline], [], [], 0.1 if is_killing else None)[0]
+        if signals in ready and signal.SIGTERM in os.read(signals, 256) and not is_stopping:
+            is_stopping = True
+            _signal_all(signal.SIGTERM)
+        try:
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                if child[0] == first:
+                    code = os.waitstatus_to_exitcode(child[1])
+        except ChildProcessError:
+            return code if code >= 0 else 128 - code
+        # A command that ends well and leaves processes behind has put its server in the background.
+        is_killing |= lifeline in ready or (code != 0 and not is_stopping)
+
+
+def _signal_all(number: int) -> None:
+    if sys.platform != "linux":
+        os.killpg(0, number)
+        return
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as status:
+                children.setdefault(int(status.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+        except (OSError, IndexError):
+            continue
+    family = children.pop(os.getpid(), [])
+    for pid in family:
+        family += children.pop(pid, [])
+        try:
+            os.kill(pid, number)
+        except OSError:
+            continue
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), sys.argv[2:]))

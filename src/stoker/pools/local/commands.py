@@ -1,0 +1,63 @@
+"""A revision that is a shell line, ready to start on this machine."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from stoker.host.command import Command
+from stoker.host.environment import inherited_variables
+from stoker.host.envs.build import Environment
+from stoker.host.running import Launch
+from stoker.pools.interface import Blueprint, Observer
+from stoker.pools.local.servers import LocalServer, Servers
+
+
+@dataclass
+class CommandBuild:
+    blueprint: Blueprint
+    folder: Path
+    files: Path | None
+    python: Environment | None
+    servers: Servers
+    observer: Observer
+    held: ExitStack
+
+    images = None
+
+    @property
+    def environment(self) -> str | None:
+        return self.python.key if self.python else None
+
+    async def warm(self) -> None:
+        """All of a command's start may need its card."""
+
+    async def start(self, cards: tuple[str, ...], share: int | None, on_born: Callable[[int], None]) -> LocalServer:
+        spec = self.blueprint.spec
+        launch = Launch(("/bin/sh", "-c", spec.run or ""), self._variables(cards, share), str(self.folder))
+        return await self.servers.start(
+            partial(Command.start, launch, spec.port, spec.health), spec, cards, self.observer
+        )
+
+    def pids(self) -> dict[str, int | None]:
+        return {}
+
+    def release(self) -> None:
+        self.held.close()
+
+    def _variables(self, cards: tuple[str, ...], share: int | None) -> dict[str, str]:
+        inherited = inherited_variables()
+        return {
+            **inherited,
+            "PATH": os.pathsep.join([inherited.get("PATH", os.defpath), os.path.dirname(sys.executable)]),
+            "PYTHONUNBUFFERED": "1",
+            **self.blueprint.spec.env,
+            **self.blueprint.secrets,
+            **(self.python.variables if self.python else {}),
+            **({"STOKER_FILES": str(self.files)} if self.files else {}),
+            **({"STOKER_GPU_MEMORY": str(share)} if share else {}),
+            "CUDA_VISIBLE_DEVICES": ",".join(cards),
+        }
