@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import re
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,12 +13,14 @@ from pathlib import Path
 from stoker.host.containers.errors import EngineError, EngineUnavailable, Missing
 from stoker.host.containers.finding import find_program
 from stoker.host.containers.image import DOCKER_HUB, Image, in_full, read_image, registry
-from stoker.host.containers.lines import Lines, plain
 from stoker.host.containers.program import PATIENCE, Program
 from stoker.host.containers.progress import Progress, PullMeter
+from stoker.host.output import Lines
 
 __all__ = ["Engine", "EngineError", "connect"]
 
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_STEERING = re.compile(r"(PATH|HOME|USER|TMPDIR)$|DOCKER|CONTAINER|BUILD(AH|KIT|X)|REGISTRY_|STORAGE_|XDG_|LD_|SSL_")
 _HUB_LOGIN_KEY = "https://index.docker.io/v1/"
 
 
@@ -71,11 +74,14 @@ class Engine:
     ) -> None:
         folder = folder.absolute()  # noqa: ASYNC240
         arguments = ["build", "--tag", tag, "--file", str(folder / dockerfile), "--force-rm"]
-        arguments += [f"--build-arg={name}={value}" for name, value in (args or {}).items()]
+        # A value may hold a password, so it is passed as a variable, unless that would steer the command itself.
+        unseen = {name: value for name, value in (args or {}).items() if not _STEERING.match(name)}
+        for name, value in (args or {}).items():
+            arguments.append(f"--build-arg={name}" if name in unseen else f"--build-arg={name}={value}")
         arguments += [f"--target={target}"] if target else []
         # Podman's own format drops SHELL and HEALTHCHECK, and some platforms refuse it.
         arguments += ["--format=docker", "--layers"] if self.name == "podman" else []
-        await self._tell("build the image", [*arguments, str(folder)], on_output)
+        await self._tell("build the image", [*arguments, str(folder)], on_output, unseen)
 
     async def push(self, reference: str, on_output: Callable[[str], None]) -> None:
         await self._tell(f"push {reference}", ["push", reference], on_output)
@@ -83,21 +89,23 @@ class Engine:
     async def tag(self, image: str, tag: str) -> None:
         await self.program.call(f"tag {image}", "tag", image, tag)
 
-    async def tags(self, repository: str) -> list[str]:
-        listed = await self.program.call("list images", "images", "--format={{.Repository}}:{{.Tag}}", repository)
-        return [tag for tag in listed.split() if tag.startswith(f"{repository}:") and not tag.endswith("<none>")]
-
     async def untag(self, tag: str) -> None:
         """The image goes with its last name, unless a container uses it."""
         with suppress(Missing):
             await self.program.call(f"remove {tag}", "rmi", tag)
 
-    async def _tell(self, doing: str, arguments: Sequence[str], on_output: Callable[[str], None]) -> None:
-        lines = Lines(lambda line: on_output(plain(line)))
+    async def _tell(
+        self,
+        doing: str,
+        arguments: Sequence[str],
+        on_output: Callable[[str], None],
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        lines = Lines(lambda line: on_output(_COLOURS.sub("", line)))
         try:
-            await self._watched(self.program.stream(doing, arguments, lines.feed))
+            await self._watched(self.program.stream(doing, arguments, lines.feed, variables=variables))
         finally:
-            lines.end()
+            lines.feed(b"")
 
     async def _watched(self, work: Awaitable[None]) -> None:
         """Work on an image may be silent for any time, so a hung engine is told by asking it something else."""

@@ -1,0 +1,194 @@
+"""A revision's exact images: pulled or built once, and held by a tag of this home's for as long as it needs them."""
+
+import asyncio
+import hashlib
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import msgspec
+
+from stoker.files import remove_folder
+from stoker.home import Storage
+from stoker.host.containers.engine import Engine, connect
+from stoker.host.containers.errors import EngineError, EngineUnavailable
+from stoker.host.containers.image import Image
+from stoker.host.containers.ledger import Ledger
+from stoker.pools.interface import Blueprint, Observer
+from stoker.pools.local.containers.mounts import in_snapshot
+from stoker.pools.local.containers.planning import containers_of
+from stoker.snapshots.tree import read_tree
+from stoker.spec.container import BuildSpec
+from stoker.spec.errors import SpecError
+from stoker.spec.pins import Pin
+
+_SHORT = 12
+
+
+@dataclass(frozen=True)
+class Exact:
+    key: str  # an image's id, or the hash of what it is built from
+    digest: str | None = None  # by which it can be pulled again
+
+
+class Images:
+    def __init__(self, storage: Storage, ledger: Ledger) -> None:
+        self._storage = storage
+        self._ledger = ledger
+        self._in_use = Counter[str]()
+
+    async def obtain(
+        self, engine: Engine, blueprint: Blueprint, observer: Observer, held: ExitStack
+    ) -> tuple[Pin, dict[str, Image]]:
+        """What its pin names and the engine still has is taken as it is. Raises EngineError or SpecError."""
+        pinned, exact, images = _read_pin(blueprint.pins.image), {}, {}
+        for name, container in containers_of(blueprint.spec).items():
+            if build := container.build:
+                exact[name] = pinned.get(name) or await self._content(blueprint, build)
+                tag = self._hold(engine, exact[name], held)
+                images[name] = await engine.image(tag) or await self._build(engine, blueprint, build, tag, observer)
+            else:
+                puller = _Puller(engine, container.image or "", _login(blueprint), observer)
+                tag = self._hold(engine, pinned[name], held) if name in pinned else ""
+                exact[name], images[name] = await (puller.again(pinned[name], tag) if tag else puller.newest())
+                if (tag := self._hold(engine, exact[name], held)) not in images[name].tags:
+                    await engine.tag(images[name].id, tag)
+        return _as_pin(exact), images
+
+    async def now(self, engine: Engine, blueprint: Blueprint) -> Pin | None:
+        exact = {}
+        for name, container in containers_of(blueprint.spec).items():
+            if container.build:
+                exact[name] = await self._content(blueprint, container.build)
+            elif container.image and (image := await engine.image(container.image)):
+                exact[name] = _exact(image, container.image)
+            else:
+                return None
+        return _as_pin(exact)
+
+    async def keep_only(self, pins: Iterable[Pin | None]) -> None:
+        """An image that has other names keeps them, and stays."""
+        kept = {self._tag(exact) for pin in pins for exact in _read_pin(pin).values()}
+        for setting, tags in self._ledger.engines.items():
+            for tag in tags:
+                if tag not in kept and not self._in_use[tag] and tag.startswith(self._repository):
+                    with suppress(EngineError, OSError):  # it is tried again the next time
+                        await (await connect(setting)).untag(tag)
+                        if not self._in_use[tag]:
+                            self._ledger.drop_tag(setting, tag)
+
+    @property
+    def _repository(self) -> str:
+        return f"localhost/stoker-{self._ledger.owner}"
+
+    def _tag(self, exact: Exact) -> str:
+        return f"{self._repository}:{exact.key[:32]}"
+
+    def _hold(self, engine: Engine, exact: Exact, held: ExitStack) -> str:
+        tag = self._tag(exact)
+        self._ledger.add_tag(engine.setting, tag)
+        self._in_use[tag] += 1
+        held.callback(self._in_use.subtract, [tag])
+        return tag
+
+    async def _content(self, blueprint: Blueprint, build: BuildSpec) -> Exact:
+        context = in_snapshot(self._storage, blueprint, build.context)
+        files = (path.relative_to(context) for path in context.rglob("*") if path.is_file())
+        tree = await asyncio.to_thread(read_tree, context, files, lambda *_: None)
+        return Exact(_hash([tree.key, build.dockerfile, build.args, build.target]))
+
+    async def _build(
+        self, engine: Engine, blueprint: Blueprint, build: BuildSpec, tag: str, observer: Observer
+    ) -> Image:
+        def on_output(line: str) -> None:
+            observer.output(line)
+            observer.progress(f"Building its image: {line.strip()[:100]}", 0, 0)
+
+        self._storage.work.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(dir=self._storage.work))
+        try:
+            await asyncio.to_thread(_copy, in_snapshot(self._storage, blueprint, build.context), scratch / "context")
+            await engine.build(scratch / "context", tag, on_output, build.dockerfile, build.args, build.target)
+        finally:
+            await asyncio.to_thread(remove_folder, scratch)
+        if image := await engine.image(tag):
+            return image
+        raise EngineError("The build left no image on the engine. Choose its own builder: `docker buildx use default`.")
+
+
+@dataclass(frozen=True)
+class _Puller:
+    engine: Engine
+    reference: str
+    login: str | None
+    observer: Observer
+
+    async def newest(self) -> tuple[Exact, Image]:
+        image = await self.engine.image(self.reference)
+        if not (image and ("@" in self.reference or image.was_built_here(self.reference))):
+            try:
+                image = await self._pull(self.reference)
+            except EngineError as error:
+                if image is None or isinstance(error, EngineUnavailable):
+                    raise
+                self.observer.event(f"runs this machine's copy of {self.reference}. {error}")
+        return _exact(image, self.reference), image
+
+    async def again(self, exact: Exact, tag: str) -> tuple[Exact, Image]:
+        if image := await self.engine.image(tag) or await self.engine.image(exact.key):
+            return exact, image
+        if exact.digest:
+            with suppress(EngineError):
+                return exact, await self._pull(exact.digest)
+        now, image = await self.newest()
+        self.observer.event(f"image {exact.key[:_SHORT]} is gone, so it runs what {self.reference} is now")
+        return now, image
+
+    async def _pull(self, reference: str) -> Image:
+        try:
+            await self.engine.pull(reference, self.observer.progress)
+        except EngineError as error:
+            # Only now, so that the registries of a group's public images never see the password.
+            if self.login is None or isinstance(error, EngineUnavailable):
+                raise
+            await self.engine.pull(reference, self.observer.progress, self.login)
+        if image := await self.engine.image(reference):
+            return image
+        raise EngineError(f"{reference} was removed as soon as it had been pulled. Try again.")
+
+
+def _login(blueprint: Blueprint) -> str | None:
+    if (name := blueprint.spec.pull_secret) is None:
+        return None
+    if ":" not in (login := blueprint.secrets_by_name[name].strip()):
+        raise SpecError(f"The secret {name} is not USER:PASSWORD. Set it again with `stoker secret set {name}`.")
+    return login
+
+
+def _exact(image: Image, reference: str) -> Exact:
+    return Exact(image.id, None if image.was_built_here(reference) else image.digest_for(reference))
+
+
+def _as_pin(exact: Mapping[str, Exact]) -> Pin:
+    origin = {name: asdict(each) for name, each in exact.items()}
+    version = " ".join(each.key[:_SHORT] for each in exact.values())
+    return Pin("image", _hash([each.key for each in exact.values()]), 0, version=version, origin=origin)
+
+
+def _read_pin(pin: Pin | None) -> dict[str, Exact]:
+    return msgspec.convert(pin.origin, dict[str, Exact]) if pin else {}
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def _copy(snapshot: Path, context: Path) -> None:
+    """A snapshot's files are read-only, and COPY would carry that into the image."""
+    shutil.copytree(snapshot, context)
+    for path in (context, *context.rglob("*")):
+        path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
