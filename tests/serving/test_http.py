@@ -78,7 +78,7 @@ def test_a_chunked_body_is_read_and_has_the_same_limit(server):
         ("POST", "/endpoints/m/predict/", 200),
         ("POST", "/endpoints/%6d/predict?trace=1", 200),
         ("POST", "/endpoints/other/predict", 404),
-        ("POST", "/endpoints/m", 404),
+        ("POST", "/endpoints/m", 405),
         ("POST", "/predict", 404),
         ("GET", "/endpoints/m/predict", 405),
         ("POST", "/health", 405),

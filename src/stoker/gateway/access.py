@@ -1,6 +1,7 @@
 """Who may call. It is settled before a body is looked at, so a stranger wakes nothing."""
 
 import ipaddress
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,11 +9,17 @@ from urllib.parse import urlsplit
 
 from stoker.gateway.answers import Answer, error
 
-HEADERS = frozenset([b"host", b"origin", b"authorization"])
+HEADERS = frozenset([b"host", b"origin", b"authorization", b"x-stoker-token"])
 
 Credentials = tuple[bytes, ...]  # those headers' names, each followed by its value
 
-_NO_TOKEN = error(401, "unauthorized", "Send a valid token as `Authorization: Bearer TOKEN`.")
+_SIGNED_FOR_AWS = re.compile(r"AWS4-\S+ +Credential=([^/]*)")
+
+_NO_TOKEN = error(
+    401,
+    "unauthorized",
+    "Send a valid token: as `Authorization: Bearer TOKEN`, as `X-Stoker-Token: TOKEN`, or as boto3's access key id.",
+)
 _NO_TOKEN = _NO_TOKEN._replace(headers=_NO_TOKEN.headers + b"www-authenticate: Bearer\r\n")
 _FORBIDDEN = error(403, "forbidden", "This token may not call that. Ask the server's admin for one that may.")
 _FOREIGN_HOST = error(
@@ -32,9 +39,17 @@ class Access:
             return _refuse_other_sites(credentials)
         if is_public:
             return None
-        scheme, _, token = _last(credentials, b"authorization").partition(" ")
-        verdict = self.may_call(token.strip(), endpoint) if scheme.lower() == "bearer" else None
+        verdict = self.may_call(_token(credentials), endpoint)
         return _NO_TOKEN if verdict is None else None if verdict else _FORBIDDEN
+
+    def refusal_of_strangers(self, credentials: Credentials, is_any_public: bool) -> Answer | None:
+        """For a request that names no endpoint, or none yet: any valid token will do."""
+        refusal = self.refusal(credentials, None, is_any_public)
+        return None if refusal is _FORBIDDEN else refusal
+
+
+def is_signed_for_aws(credentials: Credentials) -> bool:
+    return _SIGNED_FOR_AWS.match(_last(credentials, b"authorization")) is not None
 
 
 def is_loopback(host: str) -> bool:
@@ -60,6 +75,16 @@ def _names_loopback(url: bytes) -> bool:
         return is_loopback(urlsplit(url.decode("ascii")).hostname or "")
     except ValueError:
         return False
+
+
+def _token(credentials: Credentials) -> str:
+    if token := _last(credentials, b"x-stoker-token").strip():
+        return token
+    authorization = _last(credentials, b"authorization")
+    if signed := _SIGNED_FOR_AWS.match(authorization):
+        return signed[1]  # only a token's hash is kept, so there is no secret with which to check the signature
+    scheme, _, token = authorization.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def _last(credentials: Credentials, header: bytes) -> str:

@@ -3,6 +3,8 @@
 import asyncio
 import socket
 from collections.abc import Callable, Sized
+from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import cast
 
@@ -26,6 +28,8 @@ class Link(asyncio.Protocol):
         self.is_lost = False
         self.owed: dict[int, Caller | None] = {}  # None where the caller has gone
         self.last_progress = 0.0
+        self.description: bytes | None = None
+        self._paused: set[int] = set()
         self._batches = batch is not None and batch > 1
         # A batching replica needs a choice of lengths. Any other starts with one at a time. 0 once it is ending.
         self._window = max(_WIDEST_WINDOW, 2 * (batch or 0)) if self._batches else 1
@@ -41,6 +45,10 @@ class Link(asyncio.Protocol):
         return self._window > 0
 
     async def connect(self, replica: socket.socket) -> None:
+        replica.setblocking(False)
+        with suppress(OSError):  # it is there already, and is wanted as soon as this link is published
+            frames = self._reader.feed(replica.recv(2 * wire.MAX_DESCRIPTION_BYTES))
+            self.description = next((body for kind, _, _, body in frames if kind == wire.DESCRIPTION), None)
         await self._loop.create_unix_connection(lambda: self, sock=replica)
 
     def feed_from(self, held: Sized, on_room: Callable[[], None]) -> None:
@@ -68,6 +76,7 @@ class Link(asyncio.Protocol):
         """The request stays owed until the replica says that it is done with it, so a hang is still noticed."""
         if request_id in self.owed:
             self.owed[request_id] = None
+            self._paused.discard(request_id)
             self._send_with_others(wire.pack(wire.CANCEL, request_id))
 
     def close(self, answer: Answer) -> None:
@@ -86,6 +95,8 @@ class Link(asyncio.Protocol):
         for kind, request_id, status, body in self._reader.feed(data):
             if kind == wire.ANSWER:
                 answers.append((self.owed.pop(request_id, None), status, body))
+            elif kind == wire.CHUNK:
+                self._pass_on(request_id, body)
             elif kind == wire.FATAL:
                 self._window = 0
         now = monotonic()
@@ -106,6 +117,18 @@ class Link(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._window, self.is_lost = 0, True
         self._on_news()
+
+    def _pass_on(self, request_id: int, chunk: bytes) -> None:
+        """The socket is shared, so a slow reader can't be waited for here. Its stream is paused at the source."""
+        if caller := self.owed.get(request_id):
+            caller.send(chunk)
+            if request_id not in self._paused and not caller.when_writable(partial(self._resume, request_id)):
+                self._paused.add(request_id)
+                self._send_with_others(wire.pack(wire.PAUSE, request_id))
+
+    def _resume(self, request_id: int) -> None:
+        self._paused.discard(request_id)
+        self._send_with_others(wire.pack(wire.RESUME, request_id))
 
     def _send_with_others(self, frame: bytes) -> None:
         """One write, and one wake of the replica, for each turn of the loop."""

@@ -1,17 +1,24 @@
 """The frames that carry requests and answers between the gateway and a replica, many at a time on one socket.
 
-Every PREDICT is followed by exactly one ANSWER with the same id, even if it was cancelled.
+Every PREDICT is followed by exactly one ANSWER with the same id, even if it was cancelled. A stream's CHUNKs come
+before that.
 """
 
 import struct
 
 _HEADER = struct.Struct("<IQHB")  # payload length, request id, HTTP status, kind
 
-PREDICT = 1  # to the replica: the payload is the caller's JSON body
+PREDICT = 1  # to the replica: the payload is the caller's JSON body, or one of calls.py
 CANCEL = 2  # to the replica: the caller has gone
 ANSWER = 3  # to the gateway: the payload is the JSON body to send on
 ALIVE = 4  # to the gateway: long work is advancing
 FATAL = 5  # to the gateway: this replica is about to exit, so send it nothing more
+CHUNK = 6  # to the gateway: the payload is the next piece of a stream
+PAUSE = 7  # to the replica: the caller of this stream is behind with its reading
+RESUME = 8  # to the replica: it has caught up
+DESCRIPTION = 9  # to the gateway, before the replica says that it is ready: the payload is a calls.Description
+
+MAX_DESCRIPTION_BYTES = 4096  # so that writing it never waits for a reader
 
 CALLER_GONE = 499  # the status of a cancelled request's answer
 

@@ -1,0 +1,152 @@
+"""Reads CSV as programs, people and spreadsheets write it. What can be read in two ways is refused, not guessed."""
+
+import csv
+import io
+import itertools
+import json
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from stoker.protocols import csv_values, json_body
+from stoker.protocols.errors import BadRequest, bad_request
+from stoker.worker.calls import MAX_INSTANCES
+
+# The server reads the cells itself, and every other caller waits meanwhile.
+MAX_CELLS = 250_000
+_MAX_LINES = 16 * MAX_INSTANCES  # empty ones included
+_DELIMITERS = "\t;,|"
+_SAMPLE_LINES = 20
+_SAY_WHICH = "Say which with `Content-Type: text/csv; header=present` or `header=absent`."
+
+Row = list[str]
+
+
+def read(body: bytes, charset: str | None, has_header: bool | None, expects_header: bool) -> tuple[Row | None, bytes]:
+    """The columns' names, and the rows as JSON. `expects_header` settles what the cells themselves don't."""
+    text = _decode(body, charset)
+    if sum(map(text.count, _DELIMITERS)) > MAX_CELLS:
+        raise BadRequest(413, "too_large", f"The CSV has over {MAX_CELLS:,} cells. Split it, or send JSON.")
+    if told := re.match(r'"?sep=(.)"?[ \t,;]*(?=\r|\n)', text):  # Excel's own hint
+        text = text[told.end() :]
+    delimiter = told[1] if told else _delimiter(text)
+    lines, rows = _rectangle(_rows(text, delimiter))
+    if has_header is None:
+        has_header = _starts_with_header(rows, expects_header)
+    columns = None
+    if has_header:
+        if len(rows[0]) > 1 and not rows[0][0]:  # the index that pandas and R write
+            rows = [row[1:] for row in rows]
+        columns, lines, rows = names(rows[0]), lines[1:], rows[1:]
+    if not rows:
+        raise bad_request(f"The CSV has a header and no rows, or one row and no header. {_SAY_WHICH}")
+    if len(rows) > MAX_INSTANCES:
+        raise json_body.too_many("The CSV")
+    return columns, msgspec.json.encode(csv_values.typed(rows, lines, delimiter))
+
+
+def names(header: Row) -> Row | None:
+    """None for the numbers that pandas gives to columns with no names."""
+    if _is_numbering(header):
+        return None
+    if "" in header:
+        raise bad_request(f"Column {header.index('') + 1} has no name in the header. Name it, or remove it.")
+    if len(set(header)) < len(header):
+        raise bad_request("Two columns have the same name. Rename one.")
+    return header
+
+
+def _decode(body: bytes, charset: str | None) -> str:
+    if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise BadRequest(415, "bad_request", "The body is a workbook or is compressed. Save it as CSV UTF-8.")
+    detected = json.detect_encoding(body)
+    encoding = charset if charset and detected == "utf-8" else detected
+    if not re.fullmatch(r"utf-?\d.*|(windows|cp|iso|latin|mac|koi8|gb|big5|euc|shift).*|(us-)?ascii", encoding):
+        raise BadRequest(415, "bad_request", f"The charset {encoding[:40]!r} is not read. Use UTF-8.")
+    try:
+        return body.decode(encoding).rstrip("\x1a\0")
+    except LookupError:
+        raise BadRequest(415, "bad_request", f"The charset {encoding[:40]!r} is not known. Use UTF-8.") from None
+    except UnicodeDecodeError as error:
+        line = body.count(b"\n", 0, error.start) + 1
+        raise bad_request(
+            f"Line {line} is not valid {encoding.upper()}. Save the file as CSV UTF-8, or name its encoding, as in "
+            "`Content-Type: text/csv; charset=windows-1252`."
+        ) from None
+
+
+def _delimiter(text: str) -> str:
+    """The one that gives most lines the same number of cells."""
+
+    def agreement(delimiter: str) -> int:
+        sample = csv.reader(io.StringIO(text[: 1 << 17], newline=""), delimiter=delimiter, skipinitialspace=True)
+        widths = [len(row) for row in itertools.islice(filter(None, sample), _SAMPLE_LINES)]
+        most = max((widths.count(width) for width in widths if width > 1), default=0)
+        return most if 2 * most >= len(widths) and (most > 1 or len(widths) == 1) else 0
+
+    best = max(_DELIMITERS, key=agreement)
+    return best if agreement(best) else ","
+
+
+def _rows(text: str, delimiter: str) -> dict[int, Row]:
+    """Those that are not empty, by the line on which they end."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows = {}
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows[reader.line_num] = cells
+            if reader.line_num > _MAX_LINES:
+                raise BadRequest(413, "too_large", f"The CSV has over {_MAX_LINES:,} lines. Split it.")
+    except (csv.Error, ValueError) as error:
+        raise bad_request(f"The CSV is broken at line {reader.line_num}: {error}. Check its quotes.") from None
+    if not rows:
+        raise bad_request("The CSV is empty.")
+    return rows
+
+
+def _rectangle(numbered: dict[int, Row]) -> tuple[list[int], list[Row]]:
+    """Without titles above the header, and without columns that are empty from top to bottom at either side."""
+    lines, rows = list(numbered), list(numbered.values())
+    filled = [len(row) - row.count("") for row in rows]
+    start = next((at for at, count in enumerate(filled) if count > 1), 0)
+    above = [cell for row in rows[: start + 1] for cell in row]
+    if start and filled[start] == max(filled) and start + 1 < len(rows) and not any(map(csv_values.is_number, above)):
+        has_numbers = any(map(csv_values.is_number, rows[start + 1]))
+        lines, rows = (lines[start:], rows[start:]) if has_numbers else (lines, rows)
+    width = max(len(row) - _empty_at_start(row[::-1]) for row in rows)
+    for line, row in zip(lines, rows, strict=True):
+        if len(row) < width:
+            widest = next(line for line, row in zip(lines, rows, strict=True) if len(row) >= width)
+            raise bad_request(
+                f"Line {line} has {len(row)} cells, and line {widest} has {width}. Put quotes around cells that hold "
+                "the delimiter, and remove titles and notes."
+            )
+    if len({len(row) for row in rows}) == 1 and any(map(csv_values.is_number, rows[0])):
+        return lines, rows  # with no header to say otherwise, an empty cell is a missing value
+    margin = min(map(_empty_at_start, rows))
+    return lines, [row[margin:width] for row in rows]
+
+
+def _empty_at_start(row: Sequence[str]) -> int:
+    return next(at for at, cell in enumerate(row) if cell)
+
+
+def _starts_with_header(rows: list[Row], is_expected: bool) -> bool:
+    first, below = rows[0], rows[1:_SAMPLE_LINES]
+    if _is_numbering(first) or (not first[0] and _is_numbering(first[1:])):
+        return is_expected and bool(below)
+    if all(csv_values.is_number(cell) or csv_values.is_missing(cell) for cell in first):
+        return False
+    for name, *cells in zip(first, *below, strict=True):
+        is_word = not csv_values.is_number(name) and not csv_values.is_missing(name)
+        if is_word and cells and all(map(csv_values.is_number, cells)):
+            return True
+    if is_expected and below and any(map(csv_values.is_number, first)):
+        raise bad_request(f"The CSV's first row could be a header or data. {_SAY_WHICH}")
+    return is_expected
+
+
+def _is_numbering(row: Row) -> bool:
+    return bool(row) and all(cell == str(at) for at, cell in enumerate(row))

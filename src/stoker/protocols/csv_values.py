@@ -1,0 +1,82 @@
+"""Gives a CSV's columns their types: numbers, truth values or text."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from stoker.protocols.errors import bad_request
+
+_MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"])  # among numbers only
+_TRUTH = {"true": True, "false": False, "": None}
+_SPACES = " '\u00a0\u202f\u2019"  # between thousands
+_MINUS = "\u2212"
+_LOOKS_NUMERIC = re.compile(rf"[-+{_MINUS}(]?[$€£¥]? ?[.,]?[0-9][0-9.,{_SPACES}]*([eE][-+]?[0-9]+)?\s?[%$€£¥)]?")
+
+
+class _Notation(NamedTuple):
+    column: re.Pattern[str]  # matches cells that each end in a newline
+    to_plain: dict[int, int | None]
+
+
+def _notation(decimal: str, thousands: str) -> _Notation:
+    # Leading zeros, and more digits than a 64-bit number has, mark an identifier.
+    whole = rf"0|[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACES}][0-9]{{3}}){{1,5}}|[1-9][0-9]{{0,17}}"
+    number = rf"[-+{_MINUS}]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?"
+    return _Notation(re.compile(rf"(?>{number}\n)*+"), str.maketrans(decimal + _MINUS, ".-", thousands + _SPACES))
+
+
+_POINT, _COMMA = _notation(".", ","), _notation(",", ".")
+_decode_numbers = msgspec.json.Decoder(list[int | float]).decode
+
+
+def is_number(cell: str) -> bool:
+    return _LOOKS_NUMERIC.fullmatch(cell) is not None
+
+
+def is_missing(cell: str) -> bool:
+    return cell in _MISSING
+
+
+def typed(rows: list[list[str]], lines: list[int], delimiter: str) -> Sequence[Sequence[Any]]:
+    if delimiter != ";" and (numbers := _as_json_numbers(rows)):
+        return numbers
+    columns = list(zip(*rows, strict=True))
+    joined = ["".join(f"{cell}\n" for cell in column if cell not in _MISSING) for column in columns]
+    fits = [[notation for notation in (_POINT, _COMMA) if notation.column.fullmatch(text)] for text in joined]
+    shown = {notations[0] for notations in fits if len(notations) == 1}  # by the columns that leave no doubt
+    values = []
+    for column, text, notations in zip(columns, joined, fits, strict=True):
+        if not notations or not text or any("\n" in cell for cell in column):
+            values.append(_as_text(column))
+            continue
+        if len(notations) > 1 and len(shown) == 1:
+            notations = list(shown)
+        elif len(notations) > 1 and ("," in text or ("." in text and delimiter == ";")):
+            line, cell = next(pair for pair in zip(lines, column, strict=True) if re.search("[.,]", pair[1]))
+            raise bad_request(
+                f"On line {line}, {cell} could have a decimal mark or a thousands separator. Write numbers without "
+                "thousands separators, and fractions with other than three digits."
+            )
+        values.append([None if cell in _MISSING else _number(cell.translate(notations[0].to_plain)) for cell in column])
+    return list(zip(*values, strict=True))
+
+
+def _as_json_numbers(rows: list[list[str]]) -> list[list[int | float]] | None:
+    """The usual table, quickly."""
+    try:
+        numbers = [_decode_numbers(f"[{','.join(row)}]") for row in rows]
+    except ValueError:
+        return None
+    return numbers if all(len(row) == len(rows[0]) for row in numbers) else None
+
+
+def _number(plain: str) -> int | float:
+    return int(plain) if plain.lstrip("+-").isdigit() else float(plain)
+
+
+def _as_text(column: Sequence[str]) -> list[Any]:
+    if all(cell.lower() in _TRUTH for cell in column):
+        return [_TRUTH[cell.lower()] for cell in column]
+    return [cell or None for cell in column]

@@ -1,0 +1,60 @@
+"""What every protocol starts from and arrives at."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from email.message import Message
+from typing import NamedTuple
+
+JSON = b"content-type: application/json\r\n"
+# The last header keeps an nginx in front from collecting the events.
+EVENTS = b"content-type: text/event-stream\r\ncache-control: no-cache\r\nx-accel-buffering: no\r\n"
+
+
+@dataclass(frozen=True)
+class Posted:
+    """A request, with all that a translation needs to know."""
+
+    model: str  # as the caller named it
+    body: bytes
+    headers: Mapping[str, str]  # by lower-case name
+    id: str
+    time: int
+
+    def content_type(self) -> Message:
+        return parse_header("content-type", self.headers.get("content-type", ""))
+
+
+class Reply:
+    """How a replica's answer goes to the caller. This one leaves it as it is."""
+
+    stream_headers: bytes | None = None  # None unless the caller expects a stream
+
+    def whole(self, result: bytes) -> tuple[bytes, bytes]:
+        """The body and the headers."""
+        return result, JSON
+
+    def piece(self, chunk: bytes) -> bytes:
+        raise NotImplementedError
+
+    def ending(self, result: bytes) -> bytes:
+        raise NotImplementedError
+
+    def breaking_off(self, error_body: bytes) -> bytes:
+        """The end of a stream that failed after it had begun."""
+        return event(error_body)
+
+
+class Exchange(NamedTuple):
+    payload: bytes  # for the replica
+    reply: Reply
+
+
+def event(data: bytes) -> bytes:
+    return b"data: %b\n\n" % data
+
+
+def parse_header(name: str, value: str) -> Message:
+    """For its parameters, which the library takes quadratic time to read."""
+    message = Message()
+    message[name] = value[:1024]
+    return message
