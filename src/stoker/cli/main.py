@@ -6,7 +6,9 @@ import typer
 
 from stoker.cli import access, act, backup, look
 from stoker.cli.apply import apply
+from stoker.cli.build import build
 from stoker.cli.call import call
+from stoker.cli.exec import execute
 from stoker.cli.init import init
 from stoker.cli.ls import ls, show
 from stoker.cli.schedule import schedule
@@ -16,12 +18,13 @@ from stoker.cli.server import server
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    *(serve, init, apply, call),
+    *(serve, init, apply, call, build),
     *(ls, show, look.logs, look.events, look.gpus, look.disk, schedule, schema),
     *(act.start, act.stop, act.restart, act.promote, act.rollback, act.rm),
     *(access.login, access.logout, backup.backup, backup.restore),
 ):
     app.command()(command)
+app.command("exec")(execute)
 app.add_typer(server, name="server")
 app.add_typer(access.secret, name="secret")
 app.add_typer(access.token, name="token")

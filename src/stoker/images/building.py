@@ -1,0 +1,77 @@
+"""The two things that `stoker build` does: write a folder that stays, or have an engine build from one that goes."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from stoker.files import remove_folder
+from stoker.host.containers.engine import EngineError, connect
+from stoker.host.containers.image import Image
+from stoker.host.envs.hiding import hide
+from stoker.images.credentials import passwords_in
+from stoker.images.dockerfile import HEADING
+from stoker.images.folder import Request, write_folder
+from stoker.images.inside.order import FAILURE
+from stoker.images.staging import Stage
+from stoker.spec.errors import SpecError
+
+
+def keep_folder(request: Request, folder: Path) -> list[str]:
+    """Returns the names of the secrets that building from it takes. An earlier one is replaced only on success."""
+    if os.path.lexists(folder) and not _is_replaceable(folder):
+        raise SpecError(f"{folder} is in use, and not as a build folder. Name a new or an empty one.")
+    folder = Path(os.path.realpath(folder))
+    with _unfinished(folder.parent) as unfinished:
+        stage = Stage(unfinished, may_link=False, progress=request.progress)
+        secrets = asyncio.run(write_folder(request, stage))
+        unfinished.chmod(0o755)
+        remove_folder(folder)
+        unfinished.rename(folder)
+    return sorted(secrets)
+
+
+async def build_image(request: Request, tag: str, push: bool, scratch: Path) -> Image | None:
+    pool = request.file.project.pools.get(request.spec.pool)
+    engine = await connect(pool.container_engine if pool else None)  # before anything large is fetched
+    with _unfinished(scratch) as folder:
+        secrets = await write_folder(request, Stage(folder, may_link=True, progress=request.progress))
+        hidden = [part for value in secrets.values() for part in (value, *passwords_in(value))]
+        failure: list[str] = []
+
+        def on_output(line: str) -> None:
+            line = hide(line, hidden)
+            if FAILURE in line:
+                failure.append(line.partition(FAILURE)[2].removeprefix(" "))
+            elif line.strip():
+                request.say(line)
+
+        request.say(f"Building {tag} with {engine.name.title()}")
+        try:
+            await engine.build(folder, tag, on_output, secrets=secrets)
+        except EngineError as error:
+            # BuildKit repeats the end of a failed step's output.
+            raise SpecError("\n".join(dict.fromkeys(failure)) or hide(str(error), hidden)) from None
+    if push:
+        await engine.push(tag, request.say)
+    return await engine.image(tag)
+
+
+def _is_replaceable(folder: Path) -> bool:
+    try:
+        return not any(folder.iterdir()) or (folder / "Dockerfile").read_bytes().startswith(HEADING.encode())
+    except OSError:
+        return False
+
+
+@contextmanager
+def _unfinished(parent: Path) -> Iterator[Path]:
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix=".stoker-build-", dir=parent))
+    try:
+        (folder / ".stokerignore").write_text("*\n")  # inside a project, it must not become part of the code
+        yield folder
+    finally:
+        remove_folder(folder)

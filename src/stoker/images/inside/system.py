@@ -1,0 +1,59 @@
+"""What a build has done to the base, such as `apt-get install` in `setup`, for the image to take over."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from stoker.images.inside.order import CHANGES, HOME, IN_A_BUILD, USER
+from stoker.runtime.bundle import IN_AN_IMAGE
+
+_LEFT_OUT = {
+    *map(str, (IN_A_BUILD, IN_AN_IMAGE, HOME)),
+    *("/dev", "/proc", "/run", "/sys", "/tmp", "/var/cache/apt", "/var/lib/apt/lists", "/var/log", "/var/tmp"),
+    *("/.dockerenv", "/etc/hostname", "/etc/hosts", "/etc/mtab", "/etc/resolv.conf"),  # the engine's
+}
+
+
+def add_user() -> None:
+    with open("/etc/passwd", "a") as users:
+        users.write(f"stoker:x:{USER}:0:Stoker:{HOME}:/usr/sbin/nologin\n")
+
+
+def gather_changes() -> None:
+    """Copies each file that was written since the build began. Removals are not carried over."""
+    began = (IN_A_BUILD / "began").stat().st_mtime_ns
+    CHANGES.mkdir(mode=0o755)
+    for path in _files_under("/"):
+        if (found := path.lstat()).st_ctime_ns >= began:  # installers set the other times to the package's
+            for folder in list(reversed(path.parents))[1:]:
+                if not _copy_of(folder).exists():
+                    _copy_of(folder).mkdir()
+                    shutil.copystat(folder, _copy_of(folder))
+            shutil.copy2(path, _copy_of(path), follow_symlinks=False)
+            os.lchown(_copy_of(path), found.st_uid, found.st_gid)
+
+
+def open_to_all(folders: Iterable[Path]) -> list[Path]:
+    """An image may be run as any user. Returns all that is in the folders."""
+    paths = [path for folder in folders for path in (folder, *folder.rglob("*")) if not path.is_symlink()]
+    for path in paths:
+        mode = stat.S_IMODE(path.stat().st_mode)
+        if (wanted := mode | (0o555 if mode & stat.S_IXUSR else 0o444)) != mode:
+            path.chmod(wanted)
+    return paths
+
+
+def _files_under(folder: str) -> Iterator[Path]:
+    for entry in os.scandir(folder):
+        if entry.path in _LEFT_OUT:
+            continue
+        if entry.is_symlink() or entry.is_file():
+            yield Path(entry.path)
+        elif entry.is_dir() and not os.path.ismount(entry.path):
+            yield from _files_under(entry.path)
+
+
+def _copy_of(path: Path) -> Path:
+    return CHANGES / path.relative_to("/")

@@ -1,0 +1,75 @@
+"""What an image's environment is made from. Only this goes into the step that installs, so edits leave it cached."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stoker.host import mlflow_folder
+from stoker.host.envs.interpreter import refuse_old
+from stoker.host.envs.recipe import Contents, Recipe, read_recipe
+from stoker.host.envs.requirements import package_names
+from stoker.host.envs.uv_settings import PROJECT_FILES, project_settings
+from stoker.host.sources import Source
+from stoker.images.credentials import refuse_passwords
+from stoker.spec.endpoint import EndpointSpec
+from stoker.spec.errors import SpecError
+from stoker.worker.messages import MlflowModel
+
+# ONNX Runtime's wheel, unlike torch's, brings CUDA's libraries only if it is asked to.
+_ONNX_WITH_CUDA = "onnxruntime-gpu[cuda,cudnn]>=1.21"
+
+
+@dataclass(frozen=True)
+class Packages:
+    contents: Contents
+    files: set[Path]  # those of the recipe's folder that it needs
+    wheel_folders: list[Path]  # those outside that folder
+
+    def text(self) -> str:
+        conda = self.contents.conda
+        return "\n".join(
+            [self.contents.requirements.text(), *self.contents.recipe.setup, *(conda.channels if conda else ())]
+        )
+
+
+def read_packages(spec: EndpointSpec, source: Source, code: Path, uses_cards: bool) -> Packages:
+    recipe = Recipe(
+        *(spec.python, spec.requirements, spec.conda, spec.setup, code, source.extra),
+        driver=None,
+        env=spec.env,
+        unneeded=source.unneeded,
+    )
+    if isinstance(source.model, MlflowModel):
+        recipe = _as_saved(recipe, Path(source.model.folder))
+    refuse_old(recipe.python or "", "python")
+    contents, folder = read_recipe(recipe), recipe.folder
+    assert folder is not None
+    requirements = contents.requirements
+    if outside := next((path for path in contents.paths if path.is_absolute()), None):
+        raise SpecError(f"`requirements` names {outside}, which a build can't see. Move it into the project.")
+    if source.extra == "onnx" and uses_cards and not _chooses_onnx_runtime(contents):
+        requirements.wanted.append(_ONNX_WITH_CUDA)
+    links = [value for name, value in requirements.options if name == "find-links" and value.startswith("/")]
+    requirements.options[:] = [option for option in requirements.options if option[1] not in links]
+
+    named = {*contents.paths, *(map(Path, PROJECT_FILES) if project_settings(folder) else ())}
+    files = {file for path in named for file in (folder / path, *(folder / path).rglob("*")) if file.is_file()}
+    packages = Packages(contents, {file.relative_to(folder) for file in files}, list(map(Path, links)))
+    refuse_passwords(packages.text(), "`requirements`, `conda` or `setup`")
+    refuse_passwords(str(project_settings(folder)), "The project's table of uv settings")
+    return packages
+
+
+def _as_saved(recipe: Recipe, folder: Path) -> Recipe:
+    """With what MLflow wrote down, unless the endpoint names packages of its own."""
+    if recipe.requirements is not None or recipe.conda is not None or recipe.setup:
+        return recipe
+    saved_with = re.match(r"\d+\.\d+", str(mlflow_folder.read_flavour(folder, "The model").get("python_version")))
+    recipe = replace(recipe, python=recipe.python or (saved_with[0] if saved_with else None))
+    has_list = (folder / "requirements.txt").is_file()
+    return replace(recipe, requirements="requirements.txt", folder=folder) if has_list else recipe
+
+
+def _chooses_onnx_runtime(contents: Contents) -> bool:
+    lines = [*contents.requirements.wanted, *(contents.conda.packages if contents.conda else ())]
+    return any(name.startswith("onnxruntime") for name in package_names(lines))
