@@ -89,7 +89,7 @@ class Connection(AnswerWriter):
 
     def refuse(self, answer: Answer) -> None:
         if self._current:
-            self.answer(*_reword(self._shared.routes, self._current, answer))
+            self.answer(*self._shared.routes.reword(self._current, answer))
 
     def advance(self) -> None:
         """Do what can be done with what has been read."""
@@ -150,7 +150,7 @@ class Connection(AnswerWriter):
 
     def _resolve(self, request: Request, asked: tuple[object, ...]) -> Route | Passage | Translation | Answer:
         routes = self._shared.routes
-        by_head = request.refusal or _passage(routes, request)
+        by_head = request.refusal or routes.passage(request)
         found = by_head or routes.resolve(request)
         if isinstance(found, Route) or (isinstance(found, Passage) and found is by_head and found.is_use):
             self._admitted, self._admitted_to = asked, found
@@ -158,7 +158,7 @@ class Connection(AnswerWriter):
 
     def _begin_unfinished(self, head: Request) -> None:
         routes = self._shared.routes
-        found = _passage(routes, head) or routes.refusal(head)
+        found = routes.passage(head) or routes.refusal(head)
         if isinstance(found, Passage):
             self._current, self._is_answered, self._reader.is_streamed = head, False, True
             self._pass_on(head, found)
@@ -243,11 +243,3 @@ class Connection(AnswerWriter):
         if self._route:
             self._route.finish(now)
         self._current = self._route = self._exchange = None
-
-
-def _passage(routes: Routes, head: Request) -> Passage | Answer | None:
-    return routes.passage(head) if hasattr(routes, "passage") else None
-
-
-def _reword(routes: Routes, request: Request, answer: Answer) -> Answer:
-    return routes.reword(request, answer) if hasattr(routes, "reword") else answer

@@ -72,7 +72,7 @@ class RequestReader:
         self._headers: list[tuple[bytes, bytes]] = []
         self._taken_headers: object = None
         self._credentials: access.Credentials = ()
-        self._head_size = 0
+        self._may_be_large = False
         self._head_is_whole = False
         self._unparsed_size = 0
 
@@ -81,6 +81,7 @@ class RequestReader:
         return self._last_parser.get_http_version() < "1.1"
 
     def feed(self, data: bytes) -> None:
+        self._may_be_large = len(data) > MAX_HEAD_BYTES or self.target != b""
         while self._parser:
             if self._is_websocket:
                 self.body += data
@@ -159,12 +160,11 @@ class RequestReader:
         self.target += part
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._head_size += len(name) + len(value)
         if self._head_is_whole:  # a trailer, which must not pass for a header
             return
         self._headers.append((name, value))
-        if name.lower() in access.HEADERS and len(self._credentials) < _MOST_CREDENTIALS:
-            self._credentials += (name.lower(), value)
+        if (key := name.lower()) in access.HEADERS and len(self._credentials) < _MOST_CREDENTIALS:
+            self._credentials += (key, value)
 
     def on_headers_complete(self) -> None:
         self._head_is_whole = True
@@ -182,24 +182,28 @@ class RequestReader:
         parser = self._parser
         if parser is None or parser.should_upgrade():
             return
-        if self._head_size + len(self.target) > MAX_HEAD_BYTES:
+        if self._may_be_large and self._head_is_too_large():
             raise _Refused(_HEAD_TOO_LARGE)
         connection = _KEEP_ALIVE
         if not parser.should_keep_alive():
             connection, self._parser = CLOSE, None
+        body = b"" + self.body  # quicker than bytes()
         self.requests.append(
-            Request(parser.get_method(), self.target, bytes(self.body), connection, self._credentials, self._headers)
+            Request(parser.get_method(), self.target, body, connection, self._credentials, self._headers)
         )
         self.body.clear()
         self.target, self._headers, self._credentials, self._head_is_whole = b"", [], (), False
-        self._head_size = self._unparsed_size = 0
+        self._unparsed_size = 0
 
     def _check_unfinished(self, received: int) -> None:
         """Refuse early what is bound to be refused. Most requests arrive whole, and never come here."""
-        if self._unparsed_size > MAX_HEAD_BYTES or self._head_size + len(self.target) > MAX_HEAD_BYTES:
+        if self._unparsed_size > MAX_HEAD_BYTES or self._head_is_too_large():
             self.refuse(_HEAD_TOO_LARGE)
         # The parser collects an endless header without a word.
         self._unparsed_size = 0 if self._unparsed_size == _BODY_CAME else self._unparsed_size + received
+
+    def _head_is_too_large(self) -> bool:
+        return len(self.target) + sum(len(name) + len(value) for name, value in self._headers) > MAX_HEAD_BYTES
 
     def _asks_for_websocket(self) -> bool:
         headers = self._headers
@@ -215,7 +219,7 @@ class RequestReader:
         method, target = self._last_parser.get_method(), self.target
         kept = b"".join(b"%b: %b\r\n" % each for each in self._headers if each[0].lower() != b"upgrade")
         self._parser = self._last_parser = httptools.HttpRequestParser(self)
-        self.target, self._headers, self._credentials, self._head_size, self._head_is_whole = b"", [], (), 0, False
+        self.target, self._headers, self._credentials, self._head_is_whole = b"", [], (), False
         if method == b"CONNECT":
             self.refuse(_NOT_HTTP)
         return b"%b %b HTTP/1.1\r\n%b\r\n" % (method, target, kept)

@@ -97,7 +97,7 @@ class Route:
         if not canary_percent:
             self.main.take_over(self.canary)
         self._update_usual()
-        self.description = next(filter(None, (getattr(link, "description", None) for link in main)), self.description)
+        self.description = next((link.description for link in main if link.description), self.description)
         self.canary.use(canary)
         self.main.use(main)
 

@@ -28,7 +28,7 @@ class Visitor(Caller, Protocol):
 class Replica(Protocol):
     port: int
 
-    def on_progress(self) -> None: ...
+    def on_heard(self, is_use: bool) -> None: ...
 
     def on_done(self, exchange: "Exchange", spare: Channel | None) -> None: ...
 
@@ -101,8 +101,7 @@ class Exchange:
     def on_data(self, data: bytes) -> None:
         channel = self._channel
         assert channel is not None
-        if self.is_use:
-            self._replica.on_progress()
+        self._replica.on_heard(self.is_use)
         try:
             channel.reader.feed(data)
             if channel.reader.status:

@@ -20,7 +20,8 @@ class Upstream:
         self.is_admitting = True
         self.description: bytes | None = None
         self.owed: dict[int, Exchange] = {}
-        self.last_progress = 0.0
+        self.last_progress = 0.0  # of requests that are use
+        self.last_heard = 0.0  # its last byte, for any request
         self._glances: set[Exchange] = set()  # not use, so nothing waits for them
         self._spares = Spares()
         self._on_news = on_news
@@ -34,7 +35,7 @@ class Upstream:
             return False
         if caller.is_use:
             if not self.owed:
-                self.on_progress()
+                self.last_progress = monotonic()
             caller.id, self.owed[request_id] = request_id, caller
         else:
             self._glances.add(caller)
@@ -56,8 +57,10 @@ class Upstream:
         for exchange in exchanges:
             exchange.answer(*answer)
 
-    def on_progress(self) -> None:
-        self.last_progress = monotonic()
+    def on_heard(self, is_use: bool) -> None:
+        self.last_heard = monotonic()
+        if is_use:
+            self.last_progress = self.last_heard
 
     def on_done(self, exchange: Exchange, spare: Channel | None) -> None:
         if spare:
