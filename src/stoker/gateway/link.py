@@ -30,6 +30,7 @@ class Link(asyncio.Protocol):
         self.last_progress = 0.0
         self.description: bytes | None = None
         self._paused: set[int] = set()
+        self._is_long = False  # whether the next answer ends a stream, however soon after its last piece
         self._batches = batch is not None and batch > 1
         # A batching replica needs a choice of lengths. Any other starts with one at a time. 0 once it is ending.
         self._window = max(_WIDEST_WINDOW, 2 * (batch or 0)) if self._batches else 1
@@ -95,17 +96,21 @@ class Link(asyncio.Protocol):
         for kind, request_id, status, body in self._reader.feed(data):
             if kind == wire.ANSWER:
                 answers.append((self.owed.pop(request_id, None), status, body))
-            elif kind == wire.CHUNK:
-                self._pass_on(request_id, body)
             elif kind == wire.FATAL:
                 self._window = 0
+            else:
+                self._is_long = True
+                if kind == wire.CHUNK:
+                    self._pass_on(request_id, body)
         now = monotonic()
         if answers and self._window and not self._batches:
-            if now - self.last_progress > _QUICK_ANSWER * len(answers):
-                self._window = max(1, self._window // 2)
+            if self._is_long or now - self.last_progress > _QUICK_ANSWER * len(answers):
+                self._window, self._is_long = max(1, self._window // 2), False
             elif self._held:
                 self._window = min(_WIDEST_WINDOW, self._window + len(answers))
         self.last_progress = now
+        if self._paused:
+            self._paused &= self.owed.keys()
         if self._held:  # first, so that the replica works while the answers go out
             self._on_room()
         for caller, status, body in answers:

@@ -11,12 +11,16 @@ from .errors import Refused, summarise
 _decode = msgspec.json.Decoder().decode
 
 
-def read_request(payload: bytes, top_level_parameters: bool) -> tuple[list[Any], dict[str, Any]]:
-    """The gateway has checked the shape. What is left is what only decoding, or only this model, can tell."""
+def decode(text: bytes) -> Any:
     try:
-        fields = _decode(payload)
+        return _decode(text)
     except ValueError as error:
         raise Refused(f"The body is not valid JSON: {error}.", code="bad_json") from None
+
+
+def read_request(payload: bytes, top_level_parameters: bool) -> tuple[list[Any], dict[str, Any]]:
+    """The gateway has checked the shape. What is left is what only decoding, or only this model, can tell."""
+    fields = decode(payload)
     instances = fields.pop("instances")
     parameters = fields.pop("parameters", None) or {}
     if not fields:
@@ -52,9 +56,11 @@ def _plain(value: Any) -> Any:
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
-def as_predictions(result: Any, count: int) -> list[Any]:
-    is_table = type(result) is not list and (hasattr(result, "tolist") or hasattr(result, "columns"))
-    rows = _plain(result) if is_table else result
+def as_predictions(result: Any, count: int, keeps_arrays: bool = False) -> list[Any]:
+    rows = result
+    if type(result) is not list and (hasattr(result, "tolist") or hasattr(result, "columns")):
+        is_array = hasattr(result, "dtype") and getattr(result, "ndim", 0) > 0
+        rows = list(result) if keeps_arrays and is_array else _plain(result)
     if not isinstance(rows, (list, tuple)):
         kind = type(result).__name__
         raise _bad_result(f"predict() must return a list with one entry for each instance, not a {kind}.")
@@ -67,7 +73,19 @@ def encode(predictions: Any) -> bytes:
     try:
         return _encode(predictions)
     except Exception as error:
-        raise _bad_result(f"predict() returned something that can't be sent as JSON. {summarise(error)}") from None
+        raise _unsendable(error) from None
+
+
+def as_builtins(prediction: Any) -> Any:
+    """A copy in JSON's types, but that bytes and NaN stay as they are."""
+    try:
+        return msgspec.to_builtins(prediction, builtin_types=(bytes,), enc_hook=_plain)
+    except Exception as error:
+        raise _unsendable(error) from None
+
+
+def _unsendable(error: Exception) -> Refused:
+    return _bad_result(f"predict() returned something that can't be sent as JSON. {summarise(error)}")
 
 
 def _bad_result(message: str) -> Refused:

@@ -12,7 +12,7 @@ from . import cuda, fork_safety, lifeline, models, parent, replica, shared_state
 from .errors import CannotLoad, hide, is_out_of_gpu_memory, own_traceback, summarise
 from .messages import BeBase, BeReplica, BeTemplate, Born, Descriptors, Failed, Ready, Report, Setting, Unforkable
 from .models.interface import Model
-from .serving import Serving
+from .serving import Serving, introduce
 from .stopwatch import Stopwatch
 
 
@@ -95,6 +95,7 @@ def _be_replica(
         if forked:
             shared_state.reopen_files()
         model, ready = replica.start(order, model)
+        introduce(model, requests)
     except BaseException as error:
         if forked and order.cards and not order.are_simulated and cuda.is_broken_by_fork():
             _give_up(control, Unforkable("can't start CUDA after a fork"))

@@ -1,11 +1,28 @@
 """What the replica needs from a model of any kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Generator
+from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
+from .. import bodies
+from ..calls import Description, Infer, Tensor
 from ..errors import Refused
 from ..messages import Kernel
+
+
+@dataclass
+class Tally:
+    """The tokens of one text that is being written."""
+
+    limit: int | None
+    read: int = 0
+    written: int = 0
+
+    @property
+    def is_at_limit(self) -> bool:
+        return self.limit is not None and self.written >= self.limit
 
 
 class Model(ABC):
@@ -14,6 +31,9 @@ class Model(ABC):
     top_level_parameters = False  # whether a body's other fields count as parameters
     is_users_code = False
     moves_itself = False  # whether the user wrote a to()
+    streams_at_once = 1  # with 1, nothing else runs between a stream's pieces
+    counts_tokens = False  # whether lengths() are in tokens
+    columns: Collection[str] = ()  # of a model that reads tables
 
     @abstractmethod
     def predict(self, instances: list[Any], parameters: dict[str, Any]) -> Any: ...
@@ -29,6 +49,49 @@ class Model(ABC):
     def lengths(self, instances: list[Any], parameters: dict[str, Any]) -> list[int]:
         """Each instance's size, for batching. It may raise Refused for one that can't be answered."""
         return [_size(instance) for instance in instances]
+
+    def stream(self, instance: Any, parameters: dict[str, Any]) -> Generator[Any, None, None]:
+        """It checks its own input. A model that can't stream gives its prediction as the only piece."""
+        self.check(parameters)
+        self.lengths([instance], parameters)
+        yield bodies.as_predictions(self.predict([instance], parameters), 1)[0]
+
+    def write(self, prompt: Any, settings: dict[str, Any], tally: Tally) -> Generator[str, None, None]:
+        """The text that follows a string, or answers a list of messages. The settings have OpenAI's names."""
+        with closing(self.stream(prompt, settings)) as pieces:
+            for piece in pieces:
+                if not isinstance(piece, str):
+                    raise Refused(f"This model does not write text: it gave a {type(piece).__name__}, not a string.")
+                tally.written += 1
+                yield str(piece)
+
+    def infer(self, call: Infer) -> list[Tensor] | None:
+        """None unless the model takes tensors as they are."""
+        return None
+
+    def from_record(self, record: dict[str, Any]) -> Any:
+        """The instance for a table's row."""
+        return record
+
+    def parameter_names(self) -> Collection[str] | None:
+        """Those that predict() takes, or None for any."""
+        return ()
+
+    def setting_names(self) -> Collection[str] | None:
+        """Likewise for write()."""
+        return self.parameter_names()
+
+    def require_use(self, use: str) -> None:
+        """Raise Refused if it is known not to be for "embeddings", "text generation" or "transcription"."""
+        return
+
+    def seconds_of(self, instance: Any) -> float:
+        """An audio file's length, or 0 if that is not known."""
+        return 0
+
+    def describe(self) -> Description:
+        """It runs on every wake, so it must be quick."""
+        return Description("python")
 
     def sample(self) -> Any:
         """A small instance that the model accepts, or None if that can't be known."""
@@ -60,6 +123,12 @@ def refuse_unknown(parameters: dict[str, Any], known: Collection[str]) -> None:
         if name not in known:
             takes = f"It takes: {', '.join(sorted(known))}." if known else "It takes none."
             raise Refused(f"This model has no parameter {name[:100]!r}. {takes}")
+
+
+def by_position(record: dict[str, Any]) -> Any:
+    """A table's row, for a model that knows no names. A lone text or list is the instance itself."""
+    values = list(record.values())
+    return values[0] if len(values) == 1 and isinstance(values[0], (str, list)) else values
 
 
 def _size(instance: Any) -> int:

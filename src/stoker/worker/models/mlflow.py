@@ -3,13 +3,14 @@
 import importlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Generator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from ..calls import Description
 from ..errors import CannotLoad, Refused, summarise
 from . import torch_parts
-from .interface import Model, refuse_unknown
+from .interface import Model, Tally, by_position, refuse_unknown
 
 
 class PyFunc(Model):
@@ -34,6 +35,37 @@ class PyFunc(Model):
         self._parameters = [parameter.name for parameter in getattr(metadata.get_params_schema(), "params", [])]
         self._has_type_hints = getattr(metadata, "_is_signature_from_type_hint", bool)()
         self._wrapper = self._model._model_impl
+        self._names = self._schema.input_names() if self._schema and self._schema.has_input_names() else []
+        self.columns = self._names if self._names and not self._schema.is_tensor_spec() else ()
+
+    def describe(self) -> Description:
+        return Description("mlflow")
+
+    def from_record(self, record: dict[str, Any]) -> Any:
+        return by_position(record) if self._schema and not self._names and not self._has_type_hints else record
+
+    def parameter_names(self) -> Collection[str] | None:
+        return self._parameters
+
+    def setting_names(self) -> Collection[str] | None:
+        return [*self._parameters, *self._names]
+
+    def write(self, prompt: Any, settings: dict[str, Any], tally: Tally) -> Generator[str, None, None]:
+        """A model with MLflow's signature for chat or completions reads and answers in OpenAI's shapes."""
+        field = "prompt" if isinstance(prompt, str) else "messages"
+        if field not in self._names:
+            yield from super().write(prompt, settings, tally)
+            return
+        fields = {name: settings.pop(name) for name in self._names if name in settings}
+        [answer] = self.stream({**fields, field: prompt}, settings)
+        try:
+            choice: Any = {"text": answer} if isinstance(answer, str) else answer["choices"][0]
+            text = str(choice["text"] if "text" in choice else choice["message"]["content"])
+        except (LookupError, TypeError):
+            raise Refused('This model does not write text: its answer has no "choices".') from None
+        usage = (isinstance(answer, dict) and answer.get("usage")) or {}
+        tally.read, tally.written = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 1)
+        yield text
 
     def check(self, parameters: dict[str, Any]) -> None:
         refuse_unknown(parameters, self._parameters)  # MLflow would drop them without a word

@@ -9,8 +9,10 @@ import numpy as np
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
+from .. import bodies, tensors
+from ..calls import NUMBER_TYPES, Description, Infer, Tensor, TensorSpec
 from ..errors import CannotLoad, Refused, is_fatal, is_out_of_memory, summarise
-from .interface import Model, refuse_unknown
+from .interface import Model, by_position, refuse_unknown
 
 _CUDA = "CUDAExecutionProvider"
 _LARGEST_SAMPLE = 100
@@ -56,8 +58,31 @@ class OnnxSession(Model):
         shapes = {spec.name: [size if isinstance(size, int) else 1 for size in spec.shape[1:]] for spec in self._inputs}
         if sum(map(math.prod, shapes.values())) > _LARGEST_SAMPLE or np.dtype(object) in self._dtypes.values():
             return None
-        tensors = {name: np.ones(shape, self._dtypes[name]) for name, shape in shapes.items()}
-        return tensors if len(tensors) != 1 else next(iter(tensors.values()))
+        ones = {name: np.ones(shape, self._dtypes[name]) for name, shape in shapes.items()}
+        return ones if len(ones) != 1 else next(iter(ones.values()))
+
+    def describe(self) -> Description:
+        inputs, outputs = map(_describe, self._inputs), map(_describe, self._session.get_outputs())
+        return Description("onnxruntime_onnx", list(inputs), list(outputs))
+
+    def from_record(self, record: dict[str, Any]) -> Any:
+        if record.keys() != self._dtypes.keys():
+            return by_position(record) if len(self._inputs) == 1 else record
+        # A converted pipeline has an input of shape [rows, 1] for each column.
+        wide = {spec.name for spec in self._inputs if spec.shape[1:] == [1]}
+        return {name: [one] if name in wide and not isinstance(one, list) else one for name, one in record.items()}
+
+    def infer(self, call: Infer) -> list[Tensor]:
+        self.check(bodies.decode(call.parameters))
+        given = {tensor.name: tensor for tensor in call.inputs}
+        if len(given) == len(self._inputs) == 1:
+            given = {self._inputs[0].name: call.inputs[0]}
+        if given.keys() != self._dtypes.keys():
+            raise Refused(f"The inputs must be exactly: {', '.join(self._dtypes)}.")
+        wanted = tensors.choose(self._outputs, call.outputs, call.all_in_binary)
+        feed = {name: _array(given[name], dtype) for name, dtype in self._dtypes.items()}
+        outputs = dict(zip(self._outputs, self._run(feed), strict=True))
+        return [_output(name, outputs[name], is_binary) for name, is_binary in wanted.items()]
 
     def check(self, parameters: dict[str, Any]) -> None:
         refuse_unknown(parameters, [])
@@ -102,18 +127,48 @@ class OnnxSession(Model):
             instance = {self._inputs[0].name: instance}
         if not isinstance(instance, dict) or instance.keys() != self._dtypes.keys():
             raise Refused(f"Instance {position} must be an object with exactly: {', '.join(self._dtypes)}.")
-        return {name: _tensor(instance[name], dtype, position, name) for name, dtype in self._dtypes.items()}
+        return {
+            name: _tensor(instance[name], dtype, f"In instance {position}, {name}")
+            for name, dtype in self._dtypes.items()
+        }
+
+
+def _describe(spec: Any) -> TensorSpec:
+    if not spec.type.startswith("tensor("):  # it is answered as JSON texts
+        return TensorSpec(spec.name, "BYTES", [-1])
+    shape = [size if isinstance(size, int) else -1 for size in spec.shape]
+    return TensorSpec(spec.name, tensors.DATATYPES.get(_dtype_name(spec), "BYTES"), shape)
+
+
+def _array(tensor: Tensor, dtype: np.dtype[Any]) -> Any:
+    if tensor.is_binary and tensor.datatype == tensors.DATATYPES.get(dtype.name):
+        return np.frombuffer(tensor.data, "<" + NUMBER_TYPES[tensor.datatype][0]).astype(dtype).reshape(tensor.shape)
+    return _tensor(tensors.values(tensor), dtype, f"The input {tensor.name}").reshape(tensor.shape)
+
+
+def _output(name: str, value: Any, is_binary: bool) -> Tensor:
+    if not isinstance(value, np.ndarray):
+        rows = value if isinstance(value, list) else [value]
+        return tensors.column(name, [tensors.Kept(bodies.as_builtins(row), None) for row in rows], is_binary)
+    datatype = tensors.DATATYPES.get(value.dtype.name, "BYTES")
+    if is_binary and datatype != "BYTES":
+        return Tensor(name, datatype, list(value.shape), value.astype(value.dtype.newbyteorder("<")).tobytes())
+    return tensors.from_values(name, datatype, list(value.shape), value.ravel().tolist(), is_binary)
+
+
+def _dtype_name(spec: Any) -> str:
+    name: str = spec.type.removeprefix("tensor(").removesuffix(")")
+    return _DTYPE_NAMES.get(name, name)
 
 
 def _dtype(spec: Any) -> np.dtype[Any]:
-    name = spec.type.removeprefix("tensor(").removesuffix(")")
     try:
-        return np.dtype(_DTYPE_NAMES.get(name, name))
+        return np.dtype(_dtype_name(spec))
     except (TypeError, ValueError, SyntaxError):
         raise CannotLoad(f"The input {spec.name} is a {spec.type}. Only tensors of NumPy's types are served.") from None
 
 
-def _tensor(value: Any, dtype: np.dtype[Any], position: int, name: str) -> Any:
+def _tensor(value: Any, dtype: np.dtype[Any], what: str) -> Any:
     """Refuses what a cast would quietly change, such as 1.5 for an integer."""
     try:
         array = np.asarray(value)
@@ -122,7 +177,7 @@ def _tensor(value: Any, dtype: np.dtype[Any], position: int, name: str) -> Any:
     except (ValueError, OverflowError):
         pass
     wanted = "strings" if dtype.kind == "O" else f"{dtype.name} values"
-    raise Refused(f"In instance {position}, {name} must be {wanted}, in lists of equal length.")
+    raise Refused(f"{what} must be {wanted}, in lists of equal length.")
 
 
 def _is_row(array: Any, spec: Any) -> bool:

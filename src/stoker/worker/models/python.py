@@ -2,9 +2,9 @@
 
 import difflib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Generator
 from functools import cache
-from types import CoroutineType, ModuleType
+from types import AsyncGeneratorType, CoroutineType, ModuleType
 from typing import Any
 
 from ..errors import CannotLoad, Refused
@@ -24,10 +24,16 @@ class UserModel(Model):
         named = _find(module, source.name)
         self.top_level_parameters = inspect.isclass(named) and hasattr(named, "from_path")
         self._object = _construct(named, source.files)
-        self._predict: Callable[..., Any] = getattr(self._object, "predict", self._object)
+        self._stream: Any = getattr(self._object, "stream", None)
+        if not callable(self._stream):
+            self._stream = None
+        only_streams = self._stream and not hasattr(self._object, "predict") and not callable(self._object)
+        self._predict: Callable[..., Any] = (
+            self._joined if only_streams else getattr(self._object, "predict", self._object)
+        )
         if not callable(self._predict) or hasattr(self._predict, "forward"):  # a bare network wants tensors
             raise CannotLoad(f"{source.name} has no predict method. Add predict(self, instances).")
-        self._signature = _signature(self._predict, source.name)
+        self._signature = _signature(self._stream if only_streams else self._predict, source.name)
         self._module = module
         self.moves_itself = callable(getattr(self._object, "to", None))
 
@@ -35,18 +41,35 @@ class UserModel(Model):
         if batch is not None and not callable(batch) and not self.top_level_parameters:
             if type(batch) is not int or batch < 1:
                 raise CannotLoad(f"{source.name}.batch is {batch!r}. Make it a whole number, 1 or more.")
-            self.batch = self.piece_size = batch
+            self.batch = self.piece_size = self.streams_at_once = batch
 
     def check(self, parameters: dict[str, Any]) -> None:
-        known, required = self._signature
-        if parameters and known is not None:
-            refuse_unknown(parameters, known)
-        for name in required:
-            if name not in parameters:
-                raise Refused(f'This model needs the parameter {name!r}. Send it inside "parameters".')
+        _check(parameters, *self._signature)
 
     def predict(self, instances: list[Any], parameters: dict[str, Any]) -> Any:
         return _awaited(self._predict(instances, **parameters))
+
+    def stream(self, instance: Any, parameters: dict[str, Any]) -> Generator[Any, None, None]:
+        if self._stream is None:
+            yield from super().stream(instance, parameters)
+            return
+        _check(parameters, *_signature(self._stream, "stream"))
+        pieces = _awaited(self._stream(instance, **parameters))
+        if isinstance(pieces, (str, bytes, dict)) or not (hasattr(pieces, "__iter__") or hasattr(pieces, "__anext__")):
+            message = f"stream() returned a {type(pieces).__name__}. It must yield its pieces."
+            raise Refused(message, 500, "model_error")
+        yield from _one_by_one(pieces) if hasattr(pieces, "__anext__") else pieces
+
+    def parameter_names(self) -> Collection[str] | None:
+        return self._signature[0]
+
+    def setting_names(self) -> Collection[str] | None:
+        return _signature(self._stream, "stream")[0] if self._stream else self.parameter_names()
+
+    def _joined(self, instances: list[Any], /, **parameters: Any) -> list[Any]:
+        """predict(), for a model that has only stream()."""
+        each = [list(self.stream(instance, parameters)) for instance in instances]
+        return ["".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces for pieces in each]
 
     def open_card(self) -> None:
         if self._parts() and not self.moves_itself:
@@ -116,12 +139,31 @@ def _awaited(result: Any) -> Any:
     return _event_loop().run_until_complete(result) if isinstance(result, CoroutineType) else result
 
 
+def _one_by_one(pieces: Any) -> Generator[Any, None, None]:
+    try:
+        while True:
+            yield _event_loop().run_until_complete(anext(pieces))
+    except StopAsyncIteration:
+        pass
+    finally:
+        if isinstance(pieces, AsyncGeneratorType):
+            _event_loop().run_until_complete(pieces.aclose())
+
+
 @cache
 def _event_loop() -> Any:
     """One for all of a model's coroutines, since clients that load() opens are tied to it."""
     import asyncio
 
     return asyncio.new_event_loop()
+
+
+def _check(parameters: dict[str, Any], known: set[str] | None, required: list[str]) -> None:
+    if parameters and known is not None:
+        refuse_unknown(parameters, known)
+    for name in required:
+        if name not in parameters:
+            raise Refused(f'This model needs the parameter {name!r}. Send it inside "parameters".')
 
 
 def _signature(predict: Callable[..., Any], name: str) -> tuple[set[str] | None, list[str]]:

@@ -6,8 +6,10 @@ from typing import Any
 
 import joblib
 
+from ..calls import Description, TensorSpec
 from ..errors import CannotLoad, Refused, summarise
-from .interface import Model, refuse_unknown
+from ..tensors import DATATYPES, UNNAMED
+from .interface import Model, by_position, refuse_unknown
 
 _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples", "transform")
 
@@ -26,13 +28,23 @@ class Estimator(Model):
         if not self._methods:
             kind = type(self._estimator).__name__
             raise CannotLoad(f"The file holds a {kind}, which has no predict or transform. Save the estimator alone.")
-        self._columns = [str(name) for name in getattr(self._estimator, "feature_names_in_", [])]
+        self.columns: list[str] = [str(name) for name in getattr(self._estimator, "feature_names_in_", [])]
 
     def to(self, device: str) -> None:
         """There is nothing to move; the replica refuses a card that stays unused."""
 
     def sample(self) -> Any:
-        return dict.fromkeys(self._columns, 0) or [0] * getattr(self._estimator, "n_features_in_", 0) or None
+        return dict.fromkeys(self.columns, 0) or [0] * getattr(self._estimator, "n_features_in_", 0) or None
+
+    def describe(self) -> Description:
+        features = getattr(self._estimator, "n_features_in_", None)
+        inputs = [TensorSpec("input", "FP64", [-1, int(features)])] if features else []
+        labels = getattr(getattr(self._estimator, "classes_", None), "dtype", None)  # only a classifier's is certain
+        outputs = [] if labels is None else [TensorSpec(UNNAMED, DATATYPES.get(str(labels), "BYTES"), [-1])]
+        return Description("sklearn", inputs, outputs)
+
+    def from_record(self, record: dict[str, Any]) -> Any:
+        return record if self.columns else by_position(record)
 
     def check(self, parameters: dict[str, Any]) -> None:
         refuse_unknown(parameters, ["method"])
@@ -47,17 +59,17 @@ class Estimator(Model):
 
     def _table(self, instances: list[Any]) -> Any:
         """Rows as they came, or as a data frame for an estimator that was fitted on one."""
-        if not self._columns:
+        if not self.columns:
             return instances
         import pandas
 
         rows = []
         for position, instance in enumerate(instances):
             if isinstance(instance, dict):
-                if missing := [name for name in self._columns if name not in instance]:
+                if missing := [name for name in self.columns if name not in instance]:
                     raise Refused(f"Instance {position} lacks the columns: {', '.join(missing)}.")
-                instance = [instance[name] for name in self._columns]
-            if not isinstance(instance, list) or len(instance) != len(self._columns):
-                raise Refused(f"Instance {position} must be an object or a list with: {', '.join(self._columns)}.")
+                instance = [instance[name] for name in self.columns]
+            if not isinstance(instance, list) or len(instance) != len(self.columns):
+                raise Refused(f"Instance {position} must be an object or a list with: {', '.join(self.columns)}.")
             rows.append(instance)
-        return pandas.DataFrame(rows, columns=self._columns)
+        return pandas.DataFrame(rows, columns=self.columns)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
+from ...calls import TensorSpec
 from ...errors import Refused
 from ...messages import HuggingFaceModel
 from .task import PipelineTask, pads_safely, text_of, token_limit
@@ -33,9 +34,13 @@ class _Classifier(PipelineTask):
 
 
 class TextClassification(_Classifier):
+    use = "text classification"
     pipeline_name = "text-classification"
     auto_class = "AutoModelForSequenceClassification"
     parameter_types: ClassVar = {"top_k": TopK | None, "function_to_apply": Activation, "truncation": bool}
+
+    def outputs(self) -> list[TensorSpec]:
+        return [TensorSpec("label", "BYTES", [-1]), TensorSpec("score", "FP64", [-1])]
 
     def length(self, instance: Any, parameters: dict[str, Any]) -> int:
         is_object = isinstance(instance, dict) and instance.keys() in ({"text"}, {"text", "text_pair"})
@@ -48,6 +53,7 @@ class TextClassification(_Classifier):
 
 
 class TokenClassification(_Classifier):
+    use = "token classification"
     pipeline_name = "token-classification"
     auto_class = "AutoModelForTokenClassification"
     parameter_types: ClassVar = {

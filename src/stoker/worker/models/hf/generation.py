@@ -1,5 +1,8 @@
 """Text generation, by decoders such as GPT-2 and by encoder-decoders such as T5."""
 
+from abc import abstractmethod
+from collections.abc import Collection, Generator
+from contextlib import closing
 from typing import Annotated, Any, ClassVar
 
 import msgspec
@@ -7,9 +10,13 @@ import transformers
 
 from ...errors import Refused, summarise
 from ...messages import HuggingFaceModel
+from ..interface import Tally
+from . import streaming
 from .task import PipelineTask, Task, is_16_bit, load_network, require_vocabulary, text_of, token_limit
 
 _DEFAULT_NEW_TOKENS = 256  # as in transformers' pipelines
+_MOST_UNASKED_TOKENS = 4096  # for a chat that sets no limit
+_STREAMS_AT_ONCE = 4  # each keeps its own attention cache, and they share the model's speed
 _LEAST_TEMPERATURE = 0.001  # below it probabilities overflow, which is a fatal error on a card
 _Stop = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 _Few = Annotated[int, msgspec.Meta(ge=1, le=16)]
@@ -29,7 +36,81 @@ _SAMPLING = {
 _NEUTRAL_TO_PADDING = {"repetition_penalty": 1, "no_repeat_ngram_size": 0, "num_beams": 1, "min_length": 0}
 
 
-class TextGeneration(PipelineTask):
+class _Settings(msgspec.Struct):
+    """Those of OpenAI's that transformers has no parameter for."""
+
+    seed: int | None = None
+    frequency_penalty: Annotated[float, msgspec.Meta(ge=-2, le=2)] = 0
+    presence_penalty: Annotated[float, msgspec.Meta(ge=-2, le=2)] = 0
+
+
+class _Writer(Task):
+    """Streams by way of predict(), so that the two give the same text."""
+
+    use = "text generation"
+    _tokenizer: Any
+    _limit: int
+
+    @abstractmethod
+    def room_after(self, prompt_tokens: int) -> int: ...
+
+    def to(self, device: str) -> None:
+        super().to(device)
+        # With a cache of a named kind, the network keeps one for all of its calls.
+        self.streams_at_once = 1 if self.network.generation_config.cache_implementation else _STREAMS_AT_ONCE
+
+    def stream(self, instance: Any, parameters: dict[str, Any]) -> Generator[str, None, None]:
+        self.check(parameters)
+        self.lengths([instance], parameters)
+        yield from self._texts(instance, parameters, None)
+
+    def setting_names(self) -> Collection[str]:
+        return [*self.parameter_types, *_Settings.__struct_fields__, "max_tokens"]
+
+    def write(self, prompt: Any, settings: dict[str, Any], tally: Tally) -> Generator[str, None, None]:
+        if isinstance(prompt, list):
+            prompt = self._as_chat(prompt)
+        own = {name: settings.pop(name) for name in (*_Settings.__struct_fields__, "max_tokens") if name in settings}
+        try:
+            extra = msgspec.convert(own, _Settings)
+        except msgspec.ValidationError as error:
+            raise Refused(f"A setting is wrong: {error}.") from None
+        if settings.get("top_p") == 0:
+            settings |= {"top_p": 1, "temperature": 0}
+        self.check(settings)
+        tally.limit = tally.limit or settings.get("max_new_tokens")
+        try:
+            tally.read = self.length(prompt, {"max_new_tokens": tally.limit or 1})
+        except Refused as refusal:
+            message = f"The prompt {refusal}".replace("max_new_tokens", "max_tokens")
+            raise Refused(message, refusal.status, refusal.code) from None
+        tally.limit = min(tally.limit or _MOST_UNASKED_TOKENS, self.room_after(tally.read))
+        parameters = ({"do_sample": True} if settings.get("temperature") else {}) | settings
+        if extra.frequency_penalty or extra.presence_penalty:
+            parameters["logits_processor"] = [streaming.penalties(extra.frequency_penalty, extra.presence_penalty)]
+        with closing(self._texts(prompt, parameters | {"max_new_tokens": tally.limit}, extra.seed)) as texts:
+            for text in texts:
+                tally.written += 1
+                yield text
+
+    def _as_chat(self, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        if self.network.config.is_encoder_decoder or not self._tokenizer.chat_template:
+            raise Refused("This model has no chat template, so it takes no messages. Send a prompt to /v1/completions.")
+        if not all(isinstance(message["content"], str) for message in messages):
+            raise Refused("This model reads only text, so each message's content must be text.")
+        return [{"role": message["role"], "content": message["content"]} for message in messages]
+
+    def _texts(self, instance: Any, parameters: dict[str, Any], seed: int | None) -> Generator[str, None, None]:
+        if parameters.get("num_beams", 1) > 1 or parameters.get("num_return_sequences", 1) > 1:
+            raise Refused("A stream is one sequence, so num_beams and num_return_sequences must be 1.")
+
+        def generate(criterion: streaming.Criterion) -> None:
+            self.predict([instance], parameters | {"num_beams": 1, "stopping_criteria": [criterion]})
+
+        return streaming.texts(generate, self._tokenizer, seed)
+
+
+class TextGeneration(_Writer, PipelineTask):
     batch = 16
     pipeline_name = "text-generation"
     auto_class = "AutoModelForCausalLM"
@@ -66,6 +147,9 @@ class TextGeneration(PipelineTask):
             )
         return tokens
 
+    def room_after(self, prompt_tokens: int) -> int:
+        return self._limit - prompt_tokens
+
     def _count_chat(self, messages: list[Any]) -> int:
         expected = 'a list of {"role": "...", "content": "..."} messages'
         if not self._tokenizer.chat_template:
@@ -89,7 +173,7 @@ class TextGeneration(PipelineTask):
         return [self.part([instance], **parameters)[0] for instance in instances]
 
 
-class TextToText(Task):
+class TextToText(_Writer):
     """transformers has no pipeline for these, so this calls generate() and answers in the same shape as one."""
 
     batch = 16
@@ -107,6 +191,9 @@ class TextToText(Task):
         super().check(parameters)
         if parameters.get("max_new_tokens", 0) >= self._limit:
             raise Refused(f"The parameter max_new_tokens must be below {self._limit:,} for this model.")
+
+    def room_after(self, prompt_tokens: int) -> int:
+        return self._limit - 1
 
     def length(self, instance: Any, parameters: dict[str, Any]) -> int:
         tokens = len(self._tokenizer(text_of(instance), verbose=False)["input_ids"])

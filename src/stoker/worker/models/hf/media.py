@@ -5,6 +5,7 @@ Files come as base64 and are decoded here. A pipeline that is handed a string op
 
 import base64
 import io
+from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -15,6 +16,7 @@ import soundfile
 import soxr
 import transformers
 
+from ...calls import TensorSpec
 from ...errors import Refused
 from ...messages import HuggingFaceModel
 from .classification import Activation, TopK
@@ -30,6 +32,7 @@ _WINDOW_SECONDS = 30
 
 class ImageClassification(PipelineTask):
     batch = 32
+    use = "image classification"
     pipeline_name = "image-classification"
     auto_class = "AutoModelForImageClassification"
     processors: ClassVar = {"image_processor": "AutoImageProcessor"}
@@ -54,6 +57,7 @@ class ImageClassification(PipelineTask):
 
 class SpeechToText(PipelineTask):
     batch = 8
+    use = "transcription"
     pipeline_name = "automatic-speech-recognition"
     processors: ClassVar = {"tokenizer": "AutoTokenizer", "feature_extractor": "AutoFeatureExtractor"}
     parameter_types: ClassVar = {
@@ -83,6 +87,19 @@ class SpeechToText(PipelineTask):
             del parameters["return_timestamps"]
         if not self.network.can_generate() and parameters.keys() - {"return_timestamps"}:
             raise Refused("This model takes only the parameter return_timestamps.")
+        if not self.network.can_generate() and parameters.get("return_timestamps") is True:
+            parameters["return_timestamps"] = "word"
+
+    def parameter_names(self) -> Collection[str]:
+        is_multilingual = getattr(getattr(self.network, "generation_config", None), "is_multilingual", False)
+        return self.parameter_types if is_multilingual else ["return_timestamps"]
+
+    def outputs(self) -> list[TensorSpec]:
+        return [TensorSpec("text", "BYTES", [-1])]
+
+    def seconds_of(self, instance: Any) -> float:
+        with _open_audio(instance) as audio:
+            return float(audio.frames / audio.samplerate)
 
     def sample(self) -> Any:
         file = io.BytesIO()

@@ -6,8 +6,10 @@ import msgspec
 import sentence_transformers
 import transformers
 
+from ...calls import Description, TensorSpec
 from ...errors import CannotLoad, Refused
 from ...messages import HuggingFaceModel
+from ...tensors import UNNAMED
 from .task import Task, require_vocabulary, text_of
 
 _PAIR = '["query", "document"], {"query": "...", "document": "..."}, or a string with the parameter "query"'
@@ -38,6 +40,7 @@ class _SentenceTask(Task):
 
 
 class Embeddings(_SentenceTask):
+    use = "embeddings"
     class_name = "SentenceTransformer"
     parameter_types: ClassVar = {
         "normalize_embeddings": bool,
@@ -45,6 +48,9 @@ class Embeddings(_SentenceTask):
         "prompt_name": str,
         "truncate_dim": Annotated[int, msgspec.Meta(ge=1)],
     }
+
+    def outputs(self) -> list[TensorSpec]:
+        return [TensorSpec(UNNAMED, "FP32", [-1, self.part.get_embedding_dimension() or -1])]
 
     def length(self, instance: Any, parameters: dict[str, Any]) -> int:
         return self.count_tokens(text_of(instance))
@@ -54,6 +60,7 @@ class Embeddings(_SentenceTask):
 
 
 class Reranking(_SentenceTask):
+    use = "reranking"
     class_name = "CrossEncoder"
     parameter_types: ClassVar = {"query": str}
 
@@ -61,6 +68,10 @@ class Reranking(_SentenceTask):
         super().__init__(source)
         if type(self.network).__name__ not in (self.network.config.architectures or []):
             raise CannotLoad("The model has no scoring head, so its answers would be random. Use a cross-encoder.")
+
+    def describe(self) -> Description:
+        inputs = [TensorSpec(name, "BYTES", [-1]) for name in ("query", "document")]
+        return Description("huggingface", inputs, [TensorSpec(UNNAMED, "FP32", [-1])])
 
     def example(self, text: str) -> Any:
         return ["what is it", text]

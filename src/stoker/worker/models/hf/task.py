@@ -1,14 +1,16 @@
 """What the Hugging Face tasks have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
 import msgspec
 import transformers
 
+from ...calls import Description, TensorSpec
 from ...errors import CannotLoad, Refused
 from ...messages import HuggingFaceModel, Kernel
+from ...tensors import UNNAMED
 from .. import torch_parts
 from ..interface import Model, refuse_unknown
 from . import kernels
@@ -23,6 +25,8 @@ class Task(Model):
     # The parameters that callers may set. Passing others on would let them choose code, files or URLs.
     parameter_types: ClassVar[dict[str, Any]] = {}
     has_kernel_choice: ClassVar[bool] = False
+    use: ClassVar[str]  # in words for callers
+    counts_tokens = True
 
     part: Any  # a pipeline or a torch module
     network: Any  # the transformers model inside it
@@ -54,6 +58,26 @@ class Task(Model):
                 parameters[name] = msgspec.convert(value, self.parameter_types[name])
             except msgspec.ValidationError as error:
                 raise Refused(f"The parameter {name} is wrong: {error}.") from None
+
+    def parameter_names(self) -> Collection[str]:
+        return self.parameter_types
+
+    def require_use(self, use: str) -> None:
+        if use != self.use:
+            raise Refused(f"This model is for {self.use}, not {use}.")
+
+    def from_record(self, record: dict[str, Any]) -> Any:
+        if len(record) > 1:
+            return record
+        value = next(iter(record.values()), None)
+        return str(value) if type(value) in (int, float) else value  # a CSV can't say that 1984 is a text
+
+    def describe(self) -> Description:
+        return Description("huggingface", [TensorSpec("input", "BYTES", [-1])], self.outputs())
+
+    def outputs(self) -> list[TensorSpec]:
+        """With no parameters set."""
+        return [TensorSpec(UNNAMED, "BYTES", [-1])]
 
     def open_card(self) -> None:
         torch_parts.open_card()
