@@ -3,8 +3,8 @@
 import pytest
 
 from tests.harness import is_running, wait_for
+from tests.server.conftest import CARD, MIB
 
-CARD, MIB = "GPU-aaaaaaaa-0000", 2**20
 MODEL = """
 import ctypes, os, time
 
@@ -29,26 +29,12 @@ class Model:
 
 
 @pytest.fixture
-def carded(stack, libraries, monkeypatch):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    stack.usage = stack.folder / "usage"
-    stack.usage.mkdir()
-
-    def set_free(mib):
-        (stack.folder / "next").write_text(f"0\n{CARD} L4 24000 {mib}\n")
-        (stack.folder / "next").rename(stack.folder / "cards")
-
-    def start_with_card(path=libraries):
-        paths = {"STANDIN_CARDS": str(stack.folder / "cards"), "STANDIN_USAGE": str(stack.usage)}
-        return stack.start(env={"LD_LIBRARY_PATH": f"{path}:{libraries}", **paths})
-
+def carded(carded):
     def define(moving, answer="1", first_line=""):
-        (stack.project / "model.py").write_text(first_line + MODEL.format(moving=moving, answer=answer))
+        (carded.project / "model.py").write_text(first_line + MODEL.format(moving=moving, answer=answer))
 
-    set_free(24_000)
-    stack.set_free, stack.start_with_card, stack.define = set_free, start_with_card, define
-    stack.keys = {"env": {"USAGE": str(stack.usage)}}
-    return stack
+    carded.define = define
+    return carded
 
 
 def reserved(stack):

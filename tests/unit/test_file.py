@@ -197,15 +197,75 @@ endpoints:
     assert_marked(text, mistakes(text))
 
 
+def test_mistakes_in_commands_and_containers(mistakes):
+    text = """\
+pools:
+  local: {container_engine: dokcer}  #! Did you mean `docker`
+endpoints:
+  a:
+    run: [python, app.py]  #! one shell line
+    args: [-v]  #! in the `run` line
+    volumes: /a:/b  #! as they are
+    port: 8000  #! can't share a fixed port
+    replicas: 2
+    health: http://localhost/health  #! only its path
+    sleep_route: /sleep  #! and `wake_route`
+  b:
+    image: https://example.com/Acme/ocr  #! Did you mean `example.com/acme/ocr`
+    build: ../app  #! outside the project
+    requirements: [numpy]  #! into the image
+    cap_add: [IPC_LOK]  #! Did you mean `IPC_LOCK`
+    volumes:
+      - /data  #! SOURCE:TARGET
+      - ~/data:/data  #! substitutes nothing
+      - ./out:/out:rw  #! can't be written to
+  c:
+    containers:
+      web: {image: web, port: 80}
+      api: {image: api, port: 80}  #! they share localhost
+      side: {command: sleep 1, image: side}  #! Did you mean `run`
+      bare: {health: /up, image: bare}  #! `port` too
+    image: web  #! to one of them
+  d:
+    model: model.py:Model
+    engine: vllm  #! only for Hugging Face
+    aliases: [a b]  #! can't be an alias
+  e: {model: hf:a/b, port: 80}  #! does not go with a Python `model`
+  f: {imgae: ocr, port: 80}  #! Did you mean `image`
+  g: {containers: {web: {image: web}}}  #! Give the `port`
+"""
+    found = mistakes(text)
+    assert "Keep one of the two" in found.pop(9).message  # `build` beside `image`, as well as being outside
+    assert_marked(text, found)
+
+
+def test_commands_and_containers_as_people_write_them(read):
+    endpoints = read("""\
+endpoints:
+  a: {run: python app.py --port $PORT, health: healthz}
+  b: {image: "localhost:5000/a:3", args: --name "a b" -j 2, cap_add: cap_ipc_lock, volumes: [cache:/c/, ./conf:/etc/x]}
+  c: {build: docker/Dockerfile.gpu, args: [--workers, 1], gpu: auto}
+  d: {model: hf:a/b, engine: vLLM}
+  e: {containers: {web: {image: web, port: 80}, side: {build: ., gpu: 0}}, gpu: 1}
+""").project.endpoints
+    a, b, c, d, e = endpoints.values()
+    assert (a.run, a.health) == ("python app.py --port $PORT", "/healthz")
+    assert (b.args, b.cap_add) == (("--name", "a b", "-j", "2"), ("IPC_LOCK",))
+    assert [(v.kind, v.source, v.target, v.is_read_only) for v in b.volumes] == [
+        ("named", "cache", "/c", False),
+        ("project", "conf", "/etc/x", True),
+    ]
+    assert (c.build.context, c.build.dockerfile, c.args) == ("docker", "Dockerfile.gpu", ("--workers", "1"))
+    assert [each.gpu.count for each in endpoints.values()] == [0, 0, None, 1, 1]
+    assert (d.is_server, [each.gpu for each in e.containers.values()]) == (True, [True, False])
+
+
 def test_what_this_version_does_not_run(mistakes):
     text = """\
 pools:
   lab: {kind: kubernetes, context: lab}  #! doesn't support pools of kind 'kubernetes'
 endpoints:
-  legacy:
-    run: python app.py  #! doesn't support `run`
-    health: /health  #! doesn't support `health`
-  chat: {model: hf:a/b, pool: lab, engine: vllm}  #! doesn't support `engine`
+  chat: {model: hf:a/b, pool: lab, data: {/data: s3://a/b}}  #! doesn't support `data`
 jobs:  #! doesn't support `jobs`
   train: {run: python train.py}
 """

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 from hypothesis import given, settings
@@ -72,6 +72,15 @@ def test_a_spare_replica_takes_only_room_that_is_unused():
     assert evicted([holder(1, 24, is_busy=True)], waiter(8, rank=Rank.SPARE)) == set()
     assert evicted([holder(1, 24, last_used=NOW - 1)], waiter(8, rank=Rank.SPARE)) == set()
     assert evicted([holder(1, 24, last_used=NOW - 60)], waiter(8, rank=Rank.SPARE)) == {1}
+
+
+def test_one_that_sleeps_in_place_wakes_beside_its_own_remains_and_is_ended_only_if_need_be():
+    dozer, waking = holder(1, 2, stage=Stage.DOZING), replace(waiter(20), need=replace(need(20), held=2 * GIB), wakes=1)
+    assert allocate([A], {}, [dozer, holder(2, 4)], [waking], NOW).grants == {9: ("A",)}
+    assert evicted([dozer, holder(2, 5)], waking) == {2}
+    assert evicted([dozer, holder(2, 20)], waiter(4)) == {2}
+    assert evicted([dozer, holder(2, 20, is_busy=True)], waiter(4)) == {1}
+    assert evicted([dozer, holder(2, 20)], waiter(23)) == {1, 2}
 
 
 @dataclass

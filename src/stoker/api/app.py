@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from stoker.api import access, machine, workloads
 from stoker.api.context import Context
+from stoker.api.exec import execute
 from stoker.api.guard import PREFIX, Guard, error
 from stoker.control.errors import Conflict, Forbidden, MissingTrees, NotFound
 from stoker.spec.errors import Mistakes, SpecError
@@ -42,6 +43,7 @@ def create_app(context: Context) -> FastAPI:
     app.add_middleware(Guard, tokens=context.control.tokens)
     for router in (workloads.router, machine.router, access.router):
         app.include_router(router, prefix=PREFIX)
+    app.router.add_websocket_route(f"{PREFIX}/workloads/{{name}}/exec", execute)
     for kind in (*_ANSWERS, MissingTrees, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer_with(lambda text: context.control.secrets.mask.apply(text)))
     return app

@@ -14,7 +14,7 @@ from stoker.control.errors import Conflict
 class Context:
     control: Control
     gateway_url: Callable[[str | None], str]  # from the name by which the caller knows this machine
-    stop: Callable[[], None]
+    stop: Callable[[bool], None]  # given whether containers are to be left running
     keeps_state: bool
 
 

@@ -37,12 +37,12 @@ def _refusal(scope: Scope, headers: Headers, who: TokenRecord | None) -> JSONRes
         answer = error(401, "unauthorized", "Send a valid token as `Authorization: Bearer TOKEN`.")
         answer.headers["WWW-Authenticate"] = "Bearer"
         return answer
-    reads = scope["method"] == "GET"
+    reads = scope.get("method") == "GET"  # a WebSocket has none
     if who.role == "call-only" and not (reads and scope["path"] == f"{PREFIX}/server"):
         return error(403, "forbidden", f"This token may only call {', '.join(who.endpoints)}.")
     if who.role == "read-only" and not reads:
         return error(403, "forbidden", "This token is read-only.")
-    is_upload = scope["method"] == "PUT" and scope["path"].startswith(f"{PREFIX}/snapshots/")
+    is_upload = scope.get("method") == "PUT" and scope["path"].startswith(f"{PREFIX}/snapshots/")
     if not is_upload and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BODY_BYTES):
         return error(413, "body_too_large", f"Send up to {MOST_BODY_BYTES >> 20} MiB, with a Content-Length.")
     return None

@@ -19,8 +19,8 @@ async def get_server(control: AnyControl, gateway: GatewayUrl, who: Who) -> view
 
 
 @router.post("/server/stop", status_code=204)
-async def stop_server(context: ServerContext, _: Admin) -> None:
-    context.stop()
+async def stop_server(context: ServerContext, _: Admin, keep_containers: bool = False) -> None:
+    context.stop(keep_containers)
 
 
 @router.get("/gpus")

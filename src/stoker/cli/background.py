@@ -42,7 +42,7 @@ def client_of_a_running_server(is_needed_afterwards: bool) -> Iterator[Client]:
         yield client
     finally:
         if is_ours and not is_needed_afterwards:
-            stop(Home())
+            stop(Home(), keeps_containers=True)  # as it found them
 
 
 def say_started(home: Home) -> None:
@@ -86,11 +86,11 @@ def start(home: Home, settings: Settings) -> bool:
     return process.poll() is None
 
 
-def stop(home: Home) -> bool:
+def stop(home: Home, keeps_containers: bool = False) -> bool:
     """Returns once it has gone: True, or False if none was running."""
     if home.find_server() is None:
         return False
-    _ask(home, "POST", "/server/stop")
+    _ask(home, "POST", f"/server/stop?keep_containers={keeps_containers}")
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while home.is_claimed():
         if time.monotonic() > deadline:

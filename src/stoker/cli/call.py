@@ -23,6 +23,7 @@ def call(
     data: Annotated[
         str | None, typer.Option("--data", "-d", metavar="JSON|@FILE|-", help="The whole body, in place of instances.")
     ] = None,
+    route: Annotated[str, typer.Option(metavar="PATH", help="Under the endpoint's address.")] = "/predict",
 ) -> None:
     """Send a request to an endpoint, and print its answer."""
     values = [_value(text) for text in instances or []]
@@ -36,7 +37,7 @@ def call(
     body = json.dumps({"instances": values, "parameters": named}).encode() if values else _read(data or "-")
     with connected() as client:
         try:
-            print(json.dumps(client._call(name, body)))
+            print(json.dumps(client._call(name, body, route)))
         except StokerError as error:
             if error.code == "no_such_endpoint" and client.server().role != "call-only":
                 client.workload(name)  # its refusal has a "did you mean"

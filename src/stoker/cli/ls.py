@@ -68,6 +68,8 @@ def show(name: Name, as_json: AsJson = False) -> None:
     say("")
     for event in events:
         say(f"{local_time(event.time)}  {event.message}")
+    if output := workload.output or (workload.rollout.output if workload.rollout else []):
+        say("\n".join(["\nIts last lines:", *(f"  {line}" for line in output)]))
 
 
 def _device(workload: "Workload") -> str:

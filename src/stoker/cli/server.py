@@ -97,13 +97,18 @@ def run(
 
 
 @server.command()
-def stop() -> None:
+def stop(
+    keep_containers: Annotated[
+        bool, typer.Option("--keep-containers", help="Leave them running, for the next server to adopt.")
+    ] = False,
+) -> None:
     """Stop this machine's server once its requests are answered. All that was applied comes back with it."""
     from stoker.cli import background
     from stoker.home import Home
 
     with reporting_errors():
-        say("The server has stopped." if background.stop(Home()) else f"No server is running in {Home().path}.")
+        has_stopped = background.stop(Home(), keep_containers)
+        say("The server has stopped." if has_stopped else f"No server is running in {Home().path}.")
 
 
 @server.command()

@@ -16,6 +16,7 @@ from stoker.client.errors import StokerError
 
 _T = TypeVar("_T")
 _LOOK_SECONDS = 60
+_IN_ADDRESSES = "/?&=%:@+,;"
 
 
 class Client:
@@ -52,7 +53,10 @@ class Client:
                 "`instances` is a list, with one item for each prediction. Write [instance].", "bad_request"
             )
         body = _encode({"instances": instances, "parameters": parameters})
-        return list(self._call(name, body)["predictions"])
+        answer = self._call(name, body)
+        if not isinstance(answer, dict) or not isinstance(answer.get("predictions"), list):
+            raise StokerError(f"{name}'s /predict answered without a list of `predictions`.", "bad_answer")
+        return list(answer["predictions"])
 
     def server(self) -> views.Server:
         self._server = self._server or self._ask(views.Server, "GET", "/server")
@@ -127,9 +131,9 @@ class Client:
     def disk(self, *, prune: bool = False) -> views.Disk:
         return self._ask(views.Disk, "POST", "/disk/prune") if prune else self._ask(views.Disk, "GET", "/disk")
 
-    def _call(self, name: str, body: bytes) -> Any:
+    def _call(self, name: str, body: bytes, route: str = "/predict") -> Any:
         server = self.server()
-        url = f"{server.gateway_url}{_of(name, 'endpoints')}/predict"
+        url = f"{server.gateway_url}{_of(name, 'endpoints')}/{quote(route.lstrip('/'), safe=_IN_ADDRESSES)}"
         return self._transport.send("POST", url, body, None, with_token=server.needs_token)
 
     def _ask(self, kind: type[_T], method: str, path: str, body: object = None, **query: object) -> _T:

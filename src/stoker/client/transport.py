@@ -63,14 +63,14 @@ class Transport:
         if parts.scheme == "http":
             connection = http.client.HTTPConnection(parts.hostname or "", parts.port, timeout=_CONNECT_SECONDS)
         else:
-            context = self._tls(parts.hostname == urlsplit(self.address.url).hostname)
+            context = self.tls(parts.hostname == urlsplit(self.address.url).hostname)
             connection = http.client.HTTPSConnection(
                 parts.hostname or "", parts.port, timeout=_CONNECT_SECONDS, context=context
             )
         connection.connect()
         return connection
 
-    def _tls(self, is_the_server: bool) -> ssl.SSLContext:
+    def tls(self, is_the_server: bool) -> ssl.SSLContext:
         certificate = self.address.certificate
         context = ssl.create_default_context(cadata=certificate if is_the_server else None)
         if certificate:
@@ -115,10 +115,13 @@ def _read(status: int, content: bytes, origin: str, is_api: bool) -> Any:
     try:
         body: Any = json.loads(content) if content else None
     except ValueError:
-        body, status = None, max(status, 300)
+        body, status = (None, max(status, 300)) if is_api else (content.decode(errors="replace"), status)
     if status < 300:
         return body
     is_stokers = isinstance(body, dict) and {"error", "code"} <= body.keys()
+    if not (is_stokers or is_api):  # a command's or a container's own
+        said = " ".join(content[:2000].decode(errors="replace").split())[:300]
+        raise StokerError(f"The endpoint answered {status}: {said}", "bad_answer", status)
     if status == 401 and is_api:
         fix = "Correct or unset STOKER_TOKEN" if os.environ.get("STOKER_TOKEN") else f"Run `stoker login {origin}`"
         message = f"{origin} refused the token. {fix}."
@@ -127,5 +130,5 @@ def _read(status: int, content: bytes, origin: str, is_api: bool) -> Any:
         raise StokerError(f"{origin} failed with {status}. Its terminal or log says why.", "bad_answer", status)
     if not is_stokers or (is_api and body["code"] in ("no_such_route", "foreign_host")):
         message = f"{origin} answered {status}. It must be the address of Stoker's control API, not the gateway's."
-        raise StokerError(message if is_api else f"{origin} answered {status}.", "bad_answer", status)
+        raise StokerError(message, "bad_answer", status)
     raise StokerError(body["error"], body["code"], status, body)

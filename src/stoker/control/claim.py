@@ -70,7 +70,7 @@ class Claim:
         }
         if self.wakes and self.wakes.pid:
             self.set_pid(self.wakes.pid)
-        self.need, self.wakes = replace(self.need, held=0), None
+        self.wakes = None
         self.tenant.stage = Stage.LOADING
         self.granted.set_result(None)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -20,6 +21,7 @@ from stoker.store.schema import StoreError
 
 _KINDS = {"tree": "snapshot", "download": "download"}
 _SETTLE_SECONDS = 1
+_IMAGES_KEPT = 2  # for rollbacks
 _FIX = "Free some with `stoker disk --prune` or `stoker rm`, or start the server with a larger --disk-budget."
 
 
@@ -32,6 +34,7 @@ class Disk:
         self._sizes: dict[tuple[str, str], int] = {}  # of the kinds that never change
         self._uploaded: dict[str, float] = {}
         self._is_untidy = asyncio.Event()
+        registry.on_removed = self.tidy_soon
 
     def missing_trees(self, keys: Iterable[str]) -> list[str]:
         return sorted(key for key in keys if not (self._storage.trees / key).is_dir())
@@ -86,6 +89,17 @@ class Disk:
                 await self._remove(leaving)
                 freed = format_size(sum(entry.size for entry in leaving))
                 self._registry.services.journal.event(None, f"removed {freed} to keep to the disk budget")
+        await self._release_images()
+
+    async def _release_images(self) -> None:
+        """They are the engine's, and outside the budget. Those of older revisions can be pulled or built again."""
+        services, earlier = self._registry.services, Counter[str]()
+        needed = []
+        for record in reversed(await services.store.run(tables.revisions)):
+            earlier[record.workload] += record.status == "replaced"
+            if record.status in LIVE or (record.status == "replaced" and earlier[record.workload] <= _IMAGES_KEPT):
+                needed.append(record.pins)
+        await services.pool.keep_only(needed)
 
     def _is_changing(self) -> bool:
         return any(endpoint.rollout.is_under_way for endpoint in self._registry.endpoints.values())

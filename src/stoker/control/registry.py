@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import math
 import time
-from collections.abc import Collection, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -47,6 +47,7 @@ class Registry:
         self.leaving: set[Endpoint] = set()
         self.pools: dict[str, PoolRecord] = {}
         self.lock = asyncio.Lock()  # held from looking at the state until the change is made
+        self.on_removed: Callable[[], None] = lambda: None
         self._routes = routes
         self._rehoming: asyncio.TimerHandle | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -142,6 +143,7 @@ class Registry:
         async def see_off() -> None:
             await endpoint.ended.wait()
             self.leaving.discard(endpoint)
+            self.on_removed()
             if endpoint.name not in self.endpoints:
                 self.services.journal.remove_lines(endpoint.name)
 

@@ -34,7 +34,7 @@ class Room:
 
     def claim(self, applicant: Applicant, need: Need, wakes: Claim | None = None) -> Claim:
         if wakes:
-            need = replace(need, cards=frozenset(wakes.cards), held=wakes.need.memory or 0)
+            need = replace(need, cards=frozenset(wakes.cards))
         claim = Claim(next(self._ids), applicant, need, monotonic(), wakes)
         self.claims[claim.id] = claim
         self.reconsider()

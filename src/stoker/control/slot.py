@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from stoker.control.claim import Claim
 from stoker.control.dozer import Dozer
-from stoker.control.tending import until_unwell
+from stoker.control.tending import Tending
 from stoker.core.guarantees import Home
 from stoker.core.lifecycle import Stage
 from stoker.core.placement import Waiting
@@ -43,7 +43,7 @@ class Slot:
         self._fleet = fleet
         self.replica: Replica | None = adopted
         self._may_doze = False
-        self._watchers: list[asyncio.Task[None]] = []
+        self._tending: Tending | None = None
         self._dozer: Dozer | None = None  # the one that it is to wake
         self._start_seconds = 0.0
         self._is_finished = asyncio.Event()
@@ -68,8 +68,8 @@ class Slot:
         self._may_doze &= may_doze
         if self.stage is Stage.READY and self.link:
             self.stage, self.parting_words, self._may_doze = Stage.DRAINING, parting_words, may_doze
-            if isinstance(self.link, Upstream):
-                self._watchers.append(asyncio.create_task(self._limit_the_drain()))
+            if self._tending:
+                self._tending.limit_the_drain()
             self.link.stop_admitting()
             self._on_link_news()
         elif self.stage.is_live:
@@ -93,8 +93,9 @@ class Slot:
     def as_waiter(self, claim: Claim) -> Waiter:
         fleet = self._fleet
         patience, replaces = fleet.policy.hold_timeout, fleet.replaced_claims()
-        wakes = claim.wakes.id if claim.wakes else None
-        return Waiter(claim.id, fleet.name, claim.need, self.rank, claim.since, patience, self.home, replaces, wakes)
+        wakes, held = (claim.wakes.id, claim.wakes.need.memory or 0) if claim.wakes else (None, 0)
+        need = replace(claim.need, held=held)
+        return Waiter(claim.id, fleet.name, need, self.rank, claim.since, patience, self.home, replaces, wakes)
 
     def as_holder(self, claim: Claim) -> Holder:
         link, fleet = self.link, self._fleet
@@ -210,36 +211,21 @@ class Slot:
     async def _link_to(self, replica: Replica) -> Carrier:
         if isinstance(replica, Server):
             upstream = Upstream(replica.port, self._on_link_news)
-            self._watchers += map(asyncio.create_task, (self._await_end(replica), self._tend(replica, upstream)))
+            self._tending = Tending(self._fleet, self, replica, upstream, self._on_server_end)
             return upstream
         link = Link(replica.facts.batch, self._on_link_news)
         await link.connect(replica.requests)
         return link
 
-    async def _await_end(self, server: Server) -> None:
-        await server.ending()
+    def _on_server_end(self) -> None:
         self._may_doze = False
         self._is_finished.set()
-
-    async def _tend(self, server: Server, link: Upstream) -> None:
-        fleet = self._fleet
-        if not fleet.is_known_to_be_exposed and await server.is_exposed():
-            fleet.is_known_to_be_exposed = True
-            fleet.reporter.event("other machines can reach it past the gateway. Have it listen on 127.0.0.1")
-        await until_unwell(server, link, lambda: fleet.policy.predict_timeout)
-        self.give_up(f"was unhealthy for {format_duration(fleet.policy.predict_timeout)} ({server.trouble})")
-
-    async def _limit_the_drain(self) -> None:
-        """A WebSocket or an endless stream would otherwise hold the card for good."""
-        await asyncio.sleep(limit := self._fleet.policy.drain_timeout)
-        self._fleet.reporter.event(f"cut off requests still open after {format_duration(limit)} (`drain_timeout`)")
-        self.abort(503, "drain_timeout", "The server had to go before it answered.")
 
     async def _let_go(self) -> None:
         fleet, replica, link = self._fleet, self.replica, self.link
         was_lost, self.stage = self.stage is Stage.READY, Stage.LEAVING
-        for watcher in self._watchers:
-            watcher.cancel()
+        if self._tending:
+            self._tending.stop()
         if link:
             was_provoked = _was_provoked(link)
             link.stop_admitting()

@@ -22,7 +22,8 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
     rollout, ready = _rollout(endpoint), main.ready()
     manual = record.override if record.override and (record.override.until or math.inf) > time.time() else None
     shares = [slot.claim.need.memory for slot in ready if slot.claim]
-    asleep_on = dict.fromkeys(card for dozer in main.dozers if dozer.claim for card in dozer.claim.cards)
+    dozers = [dozer for fleet in endpoint.rollout.fleets() for dozer in fleet.dozers]
+    asleep_on = dict.fromkeys(card for dozer in dozers if dozer.claim for card in dozer.claim.cards)
     return views.Workload(
         name=record.name,
         kind=record.kind,
@@ -36,7 +37,9 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
         revision=main.version.number if endpoint.rollout.serving else None,
         rollout=rollout,
         replicas=len(ready),
-        is_settled=all(slot.is_at_rest for slot in slots) and not (rollout and rollout.state == "starting"),
+        is_settled=all(slot.is_at_rest for slot in slots)
+        and all(each.stage is Stage.DOZING for each in dozers)
+        and not (rollout and rollout.state == "starting"),
         is_blocked=len(ready) < duty.floor and any(slot.is_blocked for slot in slots),
         device=main.facts.device if main.facts else None,
         gpu_memory_bytes=shares[0] if shares else None,

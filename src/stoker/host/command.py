@@ -44,7 +44,7 @@ class Command:
         try:
             if not _is_free(port):
                 raise SpecError(f"Port {port} is taken, or is not this user's. Leave `port` out, and listen on $PORT.")
-            process = await Supervised.start(launch, asyncio.subprocess.DEVNULL, theirs, theirs)
+            process = await Supervised.start(launch, asyncio.subprocess.DEVNULL, theirs, theirs, is_server=True)
         except BaseException:
             _turns[port].release()
             os.close(output)

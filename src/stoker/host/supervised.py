@@ -22,11 +22,12 @@ class Supervised:
         self.code = asyncio.create_task(self._reap())  # done once the whole tree has gone
 
     @classmethod
-    async def start(cls, launch: Launch, stdin: int, stdout: int, stderr: int) -> "Supervised":
+    async def start(cls, launch: Launch, stdin: int, stdout: int, stderr: int, *, is_server: bool) -> "Supervised":
         lifeline = Lifeline()
         try:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", _SUPERVISOR, str(lifeline.read_end), *launch.arguments),
+                *(sys.executable, "-I", "-S", _SUPERVISOR, str(lifeline.read_end), "server" if is_server else "task"),
+                *launch.arguments,
                 pass_fds=[lifeline.read_end],
                 stdin=stdin,
                 stdout=stdout,

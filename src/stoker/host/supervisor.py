@@ -1,4 +1,4 @@
-"""Runs a command, and owns every process that descends from it: `supervisor.py LIFELINE PROGRAM ARGUMENT...`
+"""Runs a command, and owns every process that descends from it: `supervisor.py LIFELINE server|task PROGRAM ...`
 
 Orphans come to this process, so none escapes by leaving its group or session. SIGTERM is passed on to them all. They
 are killed once the lifeline closes, which it does however the server ends. It is run by its path and imports little,
@@ -6,18 +6,22 @@ since every wake waits for it.
 """
 
 import ctypes
+import fcntl
 import os
 import select
 import signal
 import sys
+import termios
 
 _PR_SET_CHILD_SUBREAPER = 36
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 
-def main(lifeline: int, command: list[str]) -> int:
+def main(lifeline: int, is_server: bool, command: list[str]) -> int:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if os.isatty(0):
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     os.set_inheritable(lifeline, False)
     signals, noted = os.pipe()
     os.set_blocking(noted, False)
@@ -29,7 +33,7 @@ def main(lifeline: int, command: list[str]) -> int:
     except OSError as error:
         print(f"{command[0]}: {error.strerror}", file=sys.stderr)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
-    code, is_stopping, is_killing = 0, False, False
+    code, is_over, is_stopping, is_killing = 0, False, False, False
     while True:
         if is_killing:
             _signal_all(signal.SIGKILL)
@@ -41,10 +45,10 @@ def main(lifeline: int, command: list[str]) -> int:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if child[0] == first:
                     code = os.waitstatus_to_exitcode(child[1])
+                    is_over = code != 0 or not is_server  # or else it has put its server in the background
         except ChildProcessError:
             return code if code >= 0 else 128 - code
-        # A command that ends well and leaves processes behind has put its server in the background.
-        is_killing |= lifeline in ready or (code != 0 and not is_stopping)
+        is_killing |= lifeline in ready or (is_over and not is_stopping)
 
 
 def _signal_all(number: int) -> None:
@@ -68,4 +72,4 @@ def _signal_all(number: int) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), sys.argv[2:]))
+    sys.exit(main(int(sys.argv[1]), sys.argv[2] == "server", sys.argv[3:]))

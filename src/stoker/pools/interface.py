@@ -1,7 +1,7 @@
 """What control needs from a place that runs replicas."""
 
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
@@ -159,6 +159,9 @@ class Pool(Protocol):
 
     async def survivors(self, on_problem: Callable[[str], None]) -> list[Survivor]:
         """Call this once, before anything starts. Its other leftovers are removed."""
+
+    async def keep_only(self, needed: Iterable[Pins]) -> None:
+        """Let go of the images of all other revisions, as far as that can be done now."""
 
     def leave_containers(self) -> None:
         """From now on, stopping a replica leaves its containers running for the next server."""

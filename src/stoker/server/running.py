@@ -51,13 +51,14 @@ class _Server:
         self._setup = setup
         self._store = store
         self._stops = 0
+        self._keeps_containers = True  # after SIGTERM or a failure, its manager is likely to start it again
         self._is_stopping = asyncio.Event()
 
     async def run(self, on_listening: Callable[[Control], Coroutine[Any, Any, None]]) -> None:
         setup, settings, listening = self._setup, self._setup.settings, self._setup.listening
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
-                asyncio.get_running_loop().add_signal_handler(number, self._stop)
+                asyncio.get_running_loop().add_signal_handler(number, self._stop, number == signal.SIGTERM)
         storage = setup.home.serve_storage if setup.own_folder else setup.home.storage
         clear_unfinished(storage)
         templates = parse_size(settings.template_memory) if settings.template_memory else host_memory() // 2
@@ -71,7 +72,9 @@ class _Server:
         api = _ApiServer(create_app(context), listening)
         serving_api = asyncio.create_task(api.serve([listening.api]))
         duties = [
-            asyncio.create_task(listener.listen(listening.gateway, control.routes, listening.tls)),
+            asyncio.create_task(
+                listener.listen(listening.gateway, control.routes, listening.tls, listening.public_url)
+            ),
             asyncio.create_task(control.room.run()),
             asyncio.create_task(control.disk.keep_to_budget()),
         ]
@@ -84,6 +87,8 @@ class _Server:
 
         errand.cancel()
         api.should_exit = True
+        if self._keeps_containers:
+            _leave_containers(control)
         await control.registry.close(self._drained(control))
         await asyncio.gather(pool.close(), serving_api)
         control.journal.flush()
@@ -92,8 +97,9 @@ class _Server:
             with suppress(asyncio.CancelledError):
                 await task
 
-    def _stop(self) -> None:
+    def _stop(self, keeps_containers: bool) -> None:
         self._stops += 1
+        self._keeps_containers = keeps_containers
         self._is_stopping.set()
 
     def _stop_if_failed(self, task: asyncio.Task[None]) -> None:
@@ -112,10 +118,23 @@ class _Server:
                     await asyncio.sleep(0.02)
 
 
+def _leave_containers(control: Control) -> None:
+    control.registry.services.pool.leave_containers()
+    for endpoint in control.registry.endpoints.values():
+        if any(fleet.version.spec.is_in_containers and not fleet.is_empty for fleet in endpoint.rollout.fleets()):
+            control.journal.event(endpoint.name, "its containers are left running, for the next server to adopt")
+
+
 class _ApiServer(uvicorn.Server):
     def __init__(self, app: FastAPI, listening: Listening) -> None:
         config = uvicorn.Config(
-            app, log_config=None, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=1
+            app,
+            log_config=None,
+            log_level="error",
+            lifespan="off",
+            ws="websockets-sansio",
+            ws_ping_timeout=None,
+            timeout_graceful_shutdown=1,
         )
         config.load()
         config.ssl = listening.tls

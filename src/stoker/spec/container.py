@@ -12,7 +12,7 @@ from stoker.spec.names import NAME_PATTERN, parse_name
 from stoker.spec.packages import inside_project
 from stoker.spec.section import Section
 from stoker.spec.serving import parse_route, read_args, read_run
-from stoker.spec.values import read_list, read_text, refuse_too_many
+from stoker.spec.values import BOOLEANS, read_list, read_text, refuse_too_many
 from stoker.spec.variables import refuse_variables_in_both
 from stoker.spec.volumes import Volume, read_volumes
 
@@ -107,8 +107,17 @@ class ContainerKeys(Section):
     ] = ()
 
 
+def _read_has_cards(value: object) -> bool:
+    if (word := read_text(value).strip().lower()) != "0" and word not in BOOLEANS:
+        raise SpecError("A group asks for its cards in the endpoint's `gpu`. Here, `gpu: false` keeps them from one.")
+    return BOOLEANS.get(word, False)
+
+
 class ContainerSpec(ContainerKeys):
-    gpu: Annotated[bool, fields.boolean("false keeps the endpoint's cards from this container.")] = True
+    gpu: Annotated[
+        bool,
+        Key(_read_has_cards, shapes.either(shapes.BOOLEAN, shapes.integer(0, 0)), "false keeps the cards from it."),
+    ] = True
 
 
 CONTAINER_SLIPS = {
@@ -158,8 +167,6 @@ def read_containers(data: object) -> dict[str, ContainerSpec]:
 
 def _read_container(data: object) -> ContainerSpec:
     found, entries = Collector(), _CONTAINER_KEYS.entries(data)
-    if isinstance(entries.get("gpu"), int):
-        entries["gpu"] = bool(entries["gpu"]) if entries["gpu"] in (0, 1) else entries["gpu"]
     values = _CONTAINER_KEYS.read(entries, found)
     if _CONTAINER_KEYS.lacks(entries, "image") and _CONTAINER_KEYS.lacks(entries, "build"):
         found.add("A container needs an `image`, or a folder to `build`.")

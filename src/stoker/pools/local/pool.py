@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +29,7 @@ from stoker.spec.choices import Wake
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
 from stoker.spec.model import CodeModel
-from stoker.spec.pins import Pin
+from stoker.spec.pins import Pin, Pins
 from stoker.worker.messages import MlflowModel, OnnxModel, Setting
 
 
@@ -72,6 +72,9 @@ class LocalPool:
 
     async def survivors(self, on_problem: Callable[[str], None]) -> list[Survivor]:
         return await self._containers.survivors(on_problem)
+
+    async def keep_only(self, needed: Iterable[Pins]) -> None:
+        await self._containers.keep_only(needed)
 
     def leave_containers(self) -> None:
         self._servers.leaves_containers = True
