@@ -20,7 +20,6 @@ from stoker.host.output import Lines
 __all__ = ["Engine", "EngineError", "connect"]
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_STEERING = re.compile(r"(PATH|HOME|USER|TMPDIR)$|DOCKER|CONTAINER|BUILD(AH|KIT|X)|REGISTRY_|STORAGE_|XDG_|LD_|SSL_")
 _HUB_LOGIN_KEY = "https://index.docker.io/v1/"
 
 
@@ -71,17 +70,21 @@ class Engine:
         dockerfile: str = "Dockerfile",
         args: Mapping[str, str] | None = None,
         target: str | None = None,
+        secrets: Mapping[str, str] | None = None,
     ) -> None:
+        """`secrets` are for the Dockerfile's `--mount=type=secret`, by id."""
         folder = folder.absolute()  # noqa: ASYNC240
         arguments = ["build", "--tag", tag, "--file", str(folder / dockerfile), "--force-rm"]
-        # A value may hold a password, so it is passed as a variable, unless that would steer the command itself.
-        unseen = {name: value for name, value in (args or {}).items() if not _STEERING.match(name)}
-        for name, value in (args or {}).items():
-            arguments.append(f"--build-arg={name}" if name in unseen else f"--build-arg={name}={value}")
+        arguments += [f"--build-arg={name}={value}" for name, value in (args or {}).items()]
         arguments += [f"--target={target}"] if target else []
         # Podman's own format drops SHELL and HEALTHCHECK, and some platforms refuse it.
         arguments += ["--format=docker", "--layers"] if self.name == "podman" else []
-        await self._tell("build the image", [*arguments, str(folder)], on_output, unseen)
+        with tempfile.TemporaryDirectory() as private:  # as variables, they reach Podman's service empty
+            for name, value in (secrets or {}).items():
+                Path(private, name).write_text(value)  # noqa: ASYNC240
+                arguments.append(f"--secret=id={name},src={private}/{name}")
+            variables = {"DOCKER_BUILDKIT": "1"} if secrets else {}
+            await self._tell("build the image", [*arguments, str(folder)], on_output, variables)
 
     async def push(self, reference: str, on_output: Callable[[str], None]) -> None:
         await self._tell(f"push {reference}", ["push", reference], on_output)
