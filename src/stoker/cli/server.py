@@ -109,6 +109,12 @@ def stop(
     with reporting_errors():
         has_stopped = background.stop(Home(), keep_containers)
         say("The server has stopped." if has_stopped else f"No server is running in {Home().path}.")
+    if not (has_stopped or keep_containers) and Home().database.exists():
+        from stoker.server.leftovers import remove_containers
+
+        with _reporting_problems():
+            if names := remove_containers(Home(), note):
+                say(f"Removed the containers that it had left running, of {', '.join(names)}.")
 
 
 @server.command()

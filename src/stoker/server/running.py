@@ -122,7 +122,9 @@ def _leave_containers(control: Control) -> None:
     control.registry.services.pool.leave_containers()
     for endpoint in control.registry.endpoints.values():
         if any(fleet.version.spec.is_in_containers and not fleet.is_empty for fleet in endpoint.rollout.fleets()):
-            control.journal.event(endpoint.name, "its containers are left running, for the next server to adopt")
+            control.journal.event(
+                endpoint.name, "its containers are left for the next server; `stoker server stop` ends them"
+            )
 
 
 class _ApiServer(uvicorn.Server):
