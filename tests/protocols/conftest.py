@@ -18,7 +18,7 @@ MODELS = {"echo": "echo", "arrays": "Arrays", "talker": "Talker", "shout": "shou
 class Site:
     def __init__(self, folder):
         self.stack = stack = Stack(folder)
-        self._endpoints = {}
+        self.applied = {}
         shutil.copytree(Path(__file__).parent / "project", stack.project, dirs_exist_ok=True)
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("STOKER_HOME", str(stack.home))
@@ -32,10 +32,10 @@ class Site:
 
     def need(self, name, **keys):
         """Applies an endpoint the first time that it is needed."""
-        if name not in self._endpoints:
-            self._endpoints[name] = {"gpu": 0, "env": {"GATES": str(self.stack.folder)}, **(keys or _usual(name))}
+        if name not in self.applied:
+            self.applied[name] = {"gpu": 0, "env": {"GATES": str(self.stack.folder)}, **(keys or _usual(name))}
             file = self.stack.project / "stoker.yaml"
-            file.write_text(json.dumps({"endpoints": {name: self._endpoints[name]}}))
+            file.write_text(json.dumps({"endpoints": {name: self.applied[name]}}))
             self.stack.run("apply", str(file), env={"STOKER_HOME": str(self.stack.home)})
         return name
 
@@ -85,6 +85,7 @@ def nothing_from_outside(monkeypatch, tmp_path):
     for name in ("AWS_PROFILE", "DATABRICKS_CONFIG_PROFILE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 

@@ -14,7 +14,9 @@ from stoker.protocols.errors import BadRequest, bad_request
 from stoker.worker.calls import MAX_INSTANCES
 
 # The server reads the cells itself, and every other caller waits meanwhile.
-MAX_CELLS = 250_000
+MAX_BYTES = 6 << 20  # as on SageMaker
+MAX_DELIMITERS = 250_000
+MAX_COLUMNS = 4096
 _MAX_LINES = 16 * MAX_INSTANCES  # empty ones included
 _DELIMITERS = "\t;,|"
 _SAMPLE_LINES = 20
@@ -25,9 +27,13 @@ Row = list[str]
 
 def read(body: bytes, charset: str | None, has_header: bool | None, expects_header: bool) -> tuple[Row | None, bytes]:
     """The columns' names, and the rows as JSON. `expects_header` settles what the cells themselves don't."""
+    if len(body) > MAX_BYTES:
+        raise _too_large(f"{MAX_BYTES >> 20} MiB")
     text = _decode(body, charset)
-    if sum(map(text.count, _DELIMITERS)) > MAX_CELLS:
-        raise BadRequest(413, "too_large", f"The CSV has over {MAX_CELLS:,} cells. Split it, or send JSON.")
+    if sum(map(text.count, _DELIMITERS)) > MAX_DELIMITERS:
+        raise _too_large(f"{MAX_DELIMITERS:,} commas and other delimiters")
+    if text.startswith("```"):  # copied from Markdown
+        text = text[text.find("\n") :].rstrip().removesuffix("```")
     if told := re.match(r'"?sep=(.)"?[ \t,;]*(?=\r|\n)', text):  # Excel's own hint
         text = text[told.end() :]
     delimiter = told[1] if told else _delimiter(text)
@@ -55,6 +61,10 @@ def names(header: Row) -> Row | None:
     if len(set(header)) < len(header):
         raise bad_request("Two columns have the same name. Rename one.")
     return header
+
+
+def _too_large(limit: str) -> BadRequest:
+    return BadRequest(413, "too_large", f"The CSV has over {limit}. Split it, or send JSON.")
 
 
 def _decode(body: bytes, charset: str | None) -> str:
@@ -95,10 +105,12 @@ def _rows(text: str, delimiter: str) -> dict[int, Row]:
     rows = {}
     try:
         for row in reader:
+            if len(row) > MAX_COLUMNS:
+                raise _too_large(f"{MAX_COLUMNS:,} columns")
             if any(cells := [cell.strip() for cell in row]):
                 rows[reader.line_num] = cells
             if reader.line_num > _MAX_LINES:
-                raise BadRequest(413, "too_large", f"The CSV has over {_MAX_LINES:,} lines. Split it.")
+                raise _too_large(f"{_MAX_LINES:,} lines")
     except (csv.Error, ValueError) as error:
         raise bad_request(f"The CSV is broken at line {reader.line_num}: {error}. Check its quotes.") from None
     if not rows:

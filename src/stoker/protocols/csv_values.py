@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
 from stoker.protocols.errors import bad_request
 
 _MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"])  # among numbers only
+_FAILED_SUMS = frozenset(["#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!", "inf", "-inf", "Inf", "-Inf", "Infinity"])
 _TRUTH = {"true": True, "false": False, "": None}
 _SPACES = " '\u00a0\u202f\u2019"  # between thousands
 _MINUS = "\u2212"
 _LOOKS_NUMERIC = re.compile(rf"[-+{_MINUS}(]?[$€£¥]? ?[.,]?[0-9][0-9.,{_SPACES}]*([eE][-+]?[0-9]+)?\s?[%$€£¥)]?")
 
 
-class _Notation(NamedTuple):
+@dataclass(eq=False)
+class _Notation:
     column: re.Pattern[str]  # matches cells that each end in a newline
     to_plain: dict[int, int | None]
 
@@ -49,7 +52,7 @@ def typed(rows: list[list[str]], lines: list[int], delimiter: str) -> Sequence[S
     values = []
     for column, text, notations in zip(columns, joined, fits, strict=True):
         if not notations or not text or any("\n" in cell for cell in column):
-            values.append(_as_text(column))
+            values.append(_as_text(column, lines))
             continue
         if len(notations) > 1 and len(shown) == 1:
             notations = list(shown)
@@ -76,7 +79,10 @@ def _number(plain: str) -> int | float:
     return int(plain) if plain.lstrip("+-").isdigit() else float(plain)
 
 
-def _as_text(column: Sequence[str]) -> list[Any]:
+def _as_text(column: Sequence[str], lines: list[int]) -> list[Any]:
+    if not _FAILED_SUMS.isdisjoint(column) and any(map(is_number, column)):
+        line, cell = next(pair for pair in zip(lines, column, strict=True) if pair[1] in _FAILED_SUMS)
+        raise bad_request(f"On line {line}, {cell} is among numbers. Replace it, or leave the cell empty.")
     if all(cell.lower() in _TRUTH for cell in column):
         return [_TRUTH[cell.lower()] for cell in column]
     return [cell or None for cell in column]

@@ -11,6 +11,7 @@ from stoker.protocols.errors import BadRequest, bad_request
 from stoker.worker.calls import MAX_INSTANCES
 
 MAX_DEPTH = 64
+MAX_FIELDS = 256
 MAX_VALUES = 200_000  # in JSON that the server has to build
 
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'[]{}"')
@@ -60,6 +61,15 @@ def checked(body: bytes, decode: Callable[[bytes], T], hint: str) -> tuple[bytes
     return body, decoded
 
 
+def fields(body: bytes, hint: str) -> dict[str, msgspec.Raw]:
+    """Those of an object that are not null."""
+    _require_few_values(body, "The body")
+    found = read(body, dict[str, msgspec.Raw], hint)
+    if len(found) > MAX_FIELDS:
+        raise BadRequest(413, "too_large", f"The body has more than {MAX_FIELDS} fields. {hint}")
+    return {name: value for name, value in found.items() if first_byte(value)}
+
+
 def items(value: msgspec.Raw, what: str) -> list[msgspec.Raw]:
     """Those of a list that has to have from one to MAX_INSTANCES."""
     try:
@@ -77,14 +87,14 @@ def items(value: msgspec.Raw, what: str) -> list[msgspec.Raw]:
 
 def build(value: msgspec.Raw, shape: Any, what: str) -> Any:
     """The value of a field that ought to be small."""
-    require_few_values(bytes(value), what)
+    _require_few_values(bytes(value), what)
     try:
         return msgspec.json.decode(value, type=shape)
     except ValueError as error:
         raise bad_request(f"{what} is wrong: {_without_dollar(error)}.") from None
 
 
-def require_few_values(text: bytes, what: str) -> None:
+def _require_few_values(text: bytes, what: str) -> None:
     if len(text) > MAX_VALUES and sum(map(text.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise BadRequest(413, "too_large", f"{what} has more than {MAX_VALUES:,} commas and brackets. Send less.")
 

@@ -97,7 +97,6 @@ def _with_extra_params(posted: Posted, extra: msgspec.Raw) -> Posted:
     """Databricks' client sends the settings that it has no argument for in this field."""
     if not json_body.first_byte(extra):
         return posted
-    json_body.require_few_values(posted.body, "The body")
-    fields = json_body.read(posted.body, dict[str, msgspec.Raw], _SHAPE)
+    fields = json_body.fields(posted.body, _SHAPE)
     fields = json_body.build(fields.pop("extra_params"), dict[str, msgspec.Raw], '"extra_params"') | fields
     return replace(posted, body=msgspec.json.encode(fields))

@@ -93,11 +93,9 @@ def completions(posted: Posted) -> Exchange:
 
 
 def _read(posted: Posted, hint: str) -> tuple[_Request, bytes]:
-    json_body.require_few_values(posted.body, "The body")
-    request = json_body.read(posted.body, _Request, hint)
-    fields = json_body.read(posted.body, dict[str, msgspec.Raw], hint)
-    given = {name: value for name, value in fields.items() if json_body.first_byte(value)}
-    return request, msgspec.json.encode({name: given[name] for name in given.keys() - set(request.__struct_fields__)})
+    fields = json_body.fields(posted.body, hint)
+    settings = {name: value for name, value in fields.items() if name not in _Request.__struct_fields__}
+    return json_body.read(posted.body, _Request, hint), msgspec.json.encode(settings)
 
 
 def _call(request: _Request, prompts: list[bytes], settings: bytes, default_tokens: int | None) -> bytes:

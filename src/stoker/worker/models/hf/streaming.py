@@ -4,11 +4,13 @@ import queue
 import random
 import threading
 from collections.abc import Callable, Generator
+from contextlib import closing
 from typing import Any
 
 import torch
 
 _CONTEXT_TOKENS = 5  # a token's text depends on those before it: whether it starts with a space, for one
+_BROKEN = "\ufffd"  # what a part of a character is decoded as
 
 Criterion = Callable[..., Any]
 
@@ -18,30 +20,28 @@ class _Abandoned(Exception):
 
 
 def texts(generate: Callable[[Criterion], object], tokenizer: Any, seed: int | None) -> Generator[str, None, None]:
-    """Each new token's text, which is empty for a part of a character. `generate` is given a stopping criterion."""
-    window: list[int] = []
-    shown = 0  # tokens of the window whose text has been given
+    """Each new token's text, less any part of a character. `generate` is given a stopping criterion."""
 
     def decode(tokens: list[int]) -> str:
         return str(tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
-    steps = _steps(generate, seed)
-    try:
+    def as_context(tokens: list[int]) -> tuple[list[int], int]:
+        tokens = tokens[-_CONTEXT_TOKENS:]
+        while (text := decode(tokens)).startswith(_BROKEN):
+            del tokens[0]
+        return tokens, len(text)
+
+    window: list[int] | None = None
+    shown = 0  # characters of the window's text
+    with closing(_steps(generate, seed)) as steps:
         for latest in steps:
-            if not window:
-                window, shown = latest[:-1], len(latest) - 1
+            if window is None:
+                window, shown = as_context(latest[:-1])
             window.append(latest[-1])
-            new = decode(window)[len(decode(window[:shown])) :]
-            if new and not new.endswith("\ufffd"):
-                window = window[-max(_CONTEXT_TOKENS, len(window) - shown) :]
-                while len(window) > 1 and decode(window).startswith("\ufffd"):
-                    del window[0]
-                shown = len(window)
-                yield new
-            else:
-                yield ""
-    finally:
-        steps.close()
+            text = decode(window)
+            new = text.rstrip(_BROKEN)[shown:]
+            window, shown = (window, shown + len(new)) if text.endswith(_BROKEN) else as_context(window)
+            yield new
 
 
 def _steps(generate: Callable[[Criterion], object], seed: int | None) -> Generator[list[int], None, None]:
