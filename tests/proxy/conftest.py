@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from tests.harness import PATIENCE
@@ -28,8 +29,9 @@ def _running(name):
     try:
         yield port
     finally:
-        process.terminate()
-        process.wait(PATIENCE)
+        for each in [*psutil.Process(process.pid).children(), process]:
+            each.kill()
+        process.wait()
 
 
 @pytest.fixture(scope="package")

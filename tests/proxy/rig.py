@@ -32,7 +32,7 @@ class Gateway:
         self._wires = []
         self._loop = uvloop.new_event_loop()
         self._loop.set_exception_handler(lambda _, context: self.faults.append(context))
-        self._thread = threading.Thread(target=self._loop.run_forever)
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self.routes = Routes(Access())
         self.route = self.do(Route, "s", self.demand.set)

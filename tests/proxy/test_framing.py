@@ -152,6 +152,7 @@ def test_so_does_an_endless_head(gateway, server):
         b"X: a\r\n Content-Length: 5\r\n\r\n",
         b"%b\r\n1\nx\r\n0\r\n\r\n" % CHUNKED,
         b"Host: localhost\r\n\r\n",
+        pytest.param(b"X: 1\r\n" * 256 + b"\r\n", id="too many headers"),
     ],
 )
 def test_a_request_that_could_be_read_in_two_ways_is_refused_with_all_after_it(gateway, rest):

@@ -3,6 +3,7 @@
 import json
 import math
 import socket
+import struct
 from time import monotonic
 
 import pytest
@@ -43,6 +44,15 @@ def test_a_held_upload_waits_in_the_callers_socket(gateway, closing):
     assert taken.read(sent) == bytes(sent)
     caller.close()
     assert taken.is_closed()
+
+
+def test_a_caller_who_gives_up_on_a_held_upload_is_noticed_though_nothing_is_being_read(gateway):
+    caller = gateway.ask("POST /x", b"Content-Length: %d\r\n" % (1 << 40))
+    fill(caller)
+    gateway.until_open(1)
+    caller.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    caller.close()
+    gateway.until_open(0)
 
 
 def test_each_side_is_read_only_as_fast_as_the_other_takes_it(gateway, server):

@@ -13,6 +13,8 @@ from websockets.sync.client import connect
 from tests.harness import PATIENCE, wait_for
 from tests.proxy.starlette_app import BLOCK
 
+pytestmark = pytest.mark.slow
+
 UVICORN = f"{shlex.quote(sys.executable)} -m uvicorn starlette_app:app --port $PORT --log-level warning"
 MIB = 400
 
@@ -54,7 +56,6 @@ def test_a_large_upload_that_wakes_the_server_and_a_large_download_take_no_memor
     assert memory_mib(stack, "VmHWM") - before < 20
 
 
-@pytest.mark.slow
 def test_an_open_stream_or_websocket_keeps_its_server_awake_and_probes_do_not(stack):
     stack.start()
     shutil.copy(Path(__file__).with_name("starlette_app.py"), stack.project)
@@ -80,7 +81,6 @@ def test_an_open_stream_or_websocket_keeps_its_server_awake_and_probes_do_not(st
     assert 'stoker_requests_total{endpoint="talk",status="101"} 1' in stack.http.get(f"{stack.gateway}/metrics").text
 
 
-@pytest.mark.slow
 def test_no_request_is_lost_as_an_endpoint_turns_from_a_model_into_a_server_and_back(stack):
     stack.start().apply(app={})
     with stack.traffic("app") as answers:

@@ -167,6 +167,8 @@ class RequestReader:
             self._credentials += (key, value)
 
     def on_headers_complete(self) -> None:
+        if self._may_be_large and self._head_size() > MAX_HEAD_BYTES:
+            raise _Refused(_HEAD_TOO_LARGE)
         self._head_is_whole = True
 
     def on_body(self, chunk: bytes) -> None:
@@ -182,8 +184,6 @@ class RequestReader:
         parser = self._parser
         if parser is None or parser.should_upgrade():
             return
-        if self._may_be_large and self._head_is_too_large():
-            raise _Refused(_HEAD_TOO_LARGE)
         connection = _KEEP_ALIVE
         if not parser.should_keep_alive():
             connection, self._parser = CLOSE, None
@@ -197,13 +197,13 @@ class RequestReader:
 
     def _check_unfinished(self, received: int) -> None:
         """Refuse early what is bound to be refused. Most requests arrive whole, and never come here."""
-        if self._unparsed_size > MAX_HEAD_BYTES or self._head_is_too_large():
+        if self._unparsed_size > MAX_HEAD_BYTES:
             self.refuse(_HEAD_TOO_LARGE)
         # The parser collects an endless header without a word.
         self._unparsed_size = 0 if self._unparsed_size == _BODY_CAME else self._unparsed_size + received
 
-    def _head_is_too_large(self) -> bool:
-        return len(self.target) + sum(len(name) + len(value) for name, value in self._headers) > MAX_HEAD_BYTES
+    def _head_size(self) -> int:
+        return len(self.target) + sum(len(name) + len(value) for name, value in self._headers)
 
     def _asks_for_websocket(self) -> bool:
         headers = self._headers

@@ -4,10 +4,15 @@ import base64
 import binascii
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+import msgspec
+
 from stoker.gateway.reading import Headers, Request, declared_length
+
+MAX_HEADERS = 256
 
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-connection proxy-authenticate proxy-authorization te trailer upgrade "
@@ -24,8 +29,9 @@ _TOKEN = re.compile(rb"(?:(?<![\w-])|(?<=%[0-9A-Fa-f]{2}))stk_")  # not inside a
 _ADDRESS = re.compile(rb"(?:(?:https?:)?//(?P<host>[^/?#]*))?(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
 _OWN_HOSTS = (b"127.0.0.1", b"localhost", b"0.0.0.0", b"[::1]")
 
-_Kept = list[tuple[bytes, bytes, bytes]]  # a name in lower case, the name as sent, and the value
-_Own = dict[bytes, bytes]  # those that are meant for us, by the name in lower case
+# Both by the name in lower case.
+_Kept = dict[bytes, bytes]  # the lines that are passed on
+_Own = dict[bytes, bytes]  # the values that are meant for us
 
 
 class BadMessage(Exception):
@@ -52,7 +58,7 @@ def front_of(public_url: str | None, is_tls: bool) -> Front:
     return Front(url.scheme.encode(), quote(host, safe=":[]").encode(), quote(path, safe="/%").encode())
 
 
-class Outbound(NamedTuple):
+class Outbound(msgspec.Struct, gc=False):
     lines: bytes  # all but Host
     host: bytes  # as the caller knows it
     keeps_host: bool
@@ -62,16 +68,11 @@ class Outbound(NamedTuple):
 
 
 def outbound(request: Request, front: Front, prefix: bytes, is_whole: bool) -> Outbound:
+    if len(request.headers) > MAX_HEADERS:
+        raise BadMessage(f"has over {MAX_HEADERS} headers")
     kept, own = _sort_out(request.headers)
     host = front.host or own.get(b"host", b"").strip()
-    if b"," in host:
-        raise BadMessage("names more than one Host")
-    lines = _lines(kept, own) + b"X-Forwarded-For: %b\r\nX-Forwarded-Proto: %b\r\n" % (front.caller, front.scheme)
-    if host:
-        lines += b"X-Forwarded-Host: %b\r\n" % host
-    if prefix:
-        lines += b"X-Forwarded-Prefix: %b\r\n" % prefix
-
+    lines = _lines(kept, own) + _forwarded_lines(front, host, prefix)
     came_in_chunks = _is_chunked(own)
     length = len(request.body) if is_whole else declared_length(request.headers)
     is_chunked = came_in_chunks and not is_whole
@@ -85,7 +86,7 @@ def outbound(request: Request, front: Front, prefix: bytes, is_whole: bool) -> O
         lines += b"Upgrade: websocket\r\nConnection: Upgrade\r\n"
     elif is_last:
         lines += b"Connection: close\r\n"
-    keeps_host = bool(host) and b"origin" in [key for key, _, _ in kept]
+    keeps_host = bool(host) and b"origin" in kept
     return Outbound(lines, host, keeps_host, is_chunked or length > 0, is_chunked, is_last)
 
 
@@ -97,14 +98,15 @@ def request_head(method: bytes, target: bytes, request: Outbound, port: int) -> 
 
 def inbound(headers: Headers, prefix: bytes, host: bytes, port: int) -> tuple[bytes, bytes | None, bool]:
     """An answer's lines without its framing, then its Content-Length, and whether it is chunked."""
-    kept: _Kept = []
+    kept: _Kept = {}
     own: _Own = {}
     for name, value in headers:
         key = name.lower()
         if key in _NOT_RETURNED:
             own[key] = own[key] + b"," + value if key in own else value
         else:
-            kept.append((key, name, relocated(value, prefix, host, port) if key == b"location" else value))
+            value = relocated(value, prefix, host, port) if key == b"location" else value
+            kept[key] = b"".join((kept.get(key, b""), name, b": ", value, b"\r\n"))
     return _lines(kept, own), own.get(b"content-length"), _is_chunked(own)
 
 
@@ -123,25 +125,34 @@ def relocated(location: bytes, prefix: bytes, host: bytes, port: int) -> bytes:
 
 
 def _sort_out(headers: Headers) -> tuple[_Kept, _Own]:
-    kept: _Kept = []
+    kept: _Kept = {}
     own: _Own = {}
     for name, value in headers:
         key = name.lower()
         if key in _NOT_FORWARDED:
             own[key] = own[key] + b"," + value if key in own else value
-        elif key == b"cookie":
-            if others := _others_cookies(value):
-                kept.append((key, name, others))
-        elif not (_passes_for_ours(key) or _holds_token(key, value)):
-            kept.append((key, name, value))
+            continue
+        if key == b"cookie" and not (value := _others_cookies(value)):
+            continue
+        if not (_passes_for_ours(key) or _holds_token(key, value)):
+            kept[key] = b"".join((kept.get(key, b""), name, b": ", value, b"\r\n"))
     return kept, own
 
 
 def _lines(kept: _Kept, own: _Own) -> bytes:
     """Without the headers that Connection names."""
-    connection = own.get(b"connection")
-    named = {option.strip() for option in connection.lower().split(b",")} if connection else ()
-    return b"".join([b"%b: %b\r\n" % (name, value) for key, name, value in kept if key not in named])
+    if connection := own.get(b"connection"):
+        for name in connection.lower().split(b","):
+            kept.pop(name.strip(), None)
+    return b"".join(kept.values())
+
+
+@lru_cache(maxsize=64)
+def _forwarded_lines(front: Front, host: bytes, prefix: bytes) -> bytes:
+    if b"," in host:
+        raise BadMessage("names more than one Host")
+    values = {b"For": front.caller, b"Proto": front.scheme, b"Host": host, b"Prefix": prefix}
+    return b"".join(b"X-Forwarded-%b: %b\r\n" % pair for pair in values.items() if pair[1])
 
 
 def _is_chunked(own: _Own) -> bool:
@@ -160,7 +171,7 @@ def _holds_token(key: bytes, value: bytes) -> bool:
     if key == b"authorization" and value[:6].lower() == b"basic ":
         with suppress(binascii.Error):
             value += b" " + base64.b64decode(value[6:])
-    return b"stk_" in value and _TOKEN.search(value) is not None
+    return value.find(b"stk_") >= 0 and _TOKEN.search(value) is not None
 
 
 def _others_cookies(value: bytes) -> bytes:
