@@ -5,6 +5,7 @@ import os
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import version
 
 import joblib
 import pytest
@@ -49,6 +50,14 @@ def test_stoker_comes_from_the_running_copy_and_the_users_text_is_not_in_the_doc
     assert (folder / "install/src/stoker/worker/launch.py").is_file()
     assert "stoker" not in (folder / "install/server.txt").read_text() + str(order(folder)["contents"]["needs"])
     assert not {"one", "two", "three", "four"} & set((folder / "Dockerfile").read_text().split())
+
+
+def test_code_that_names_no_packages_gets_those_that_it_imports(project):
+    files = {"model.py": "import os, stoker, absent, parts.text\n", "unused.py": "import onnx"}
+    files |= {"parts/text.py": "from . import more\nimport torch", "parts/more.py": "def f(): from PIL import Image"}
+    needs = order(write_folder(write_project(project, files)))["contents"]["needs"]
+    assert needs[2:] == [f"pillow=={version('pillow')}", "torch"]
+    assert len(order(write_folder(write_project(project, files, requirements=[])))["contents"]["needs"]) == 2
 
 
 def test_all_can_read_it_whatever_the_originals_allow(project):

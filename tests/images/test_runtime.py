@@ -133,6 +133,7 @@ def test_a_model_never_runs_on_the_cpu_in_place_of_a_card(project, run, librarie
     folder = write_folder(write_project(project, files, gpu=1))
     assert "the container has none" in run(folder, **with_cards("0\n")).fails()
     assert run(folder, **with_cards(TWO_CARDS)).predict(0)[:2] == ["cuda:0", A]
+    assert "on simulated card SIM-local-0" in run(folder, CUDA_VISIBLE_DEVICES="SIM-local-0").ready().log
 
     folder = write_folder(write_project(project, files, gpu="auto"))
     assert "driver does not work" in run(folder, **with_cards("18\n")).fails()

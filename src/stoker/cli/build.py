@@ -59,7 +59,7 @@ def build(
             image = asyncio.run(build_image(request, tag or name, push, cache))
             size = f" ({format_size(image.size)})" if image else ""
             tell(f"Built{' and pushed' * push} {tag or name}{size}. It listens on port 8080.")
-            say((push and image and image.digest_for(tag or name)) or tag or name)
+            say(tag or name)
     except Mistakes as error:
         progress.clear()
         lines = ((each.line or (project.line_of(each.path) if project else 1), each) for each in error.mistakes)

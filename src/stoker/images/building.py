@@ -11,7 +11,7 @@ from stoker.files import remove_folder
 from stoker.host.containers.engine import EngineError, connect
 from stoker.host.containers.image import Image
 from stoker.host.envs.hiding import hide
-from stoker.images.credentials import passwords_in
+from stoker.images.credentials import to_hide
 from stoker.images.dockerfile import HEADING
 from stoker.images.folder import Request, write_folder
 from stoker.images.inside.order import FAILURE
@@ -38,7 +38,7 @@ async def build_image(request: Request, tag: str, push: bool, scratch: Path) -> 
     engine = await connect(pool.container_engine if pool else None)  # before anything large is fetched
     with _unfinished(scratch) as folder:
         secrets = await write_folder(request, Stage(folder, may_link=True, progress=request.progress))
-        hidden = [part for value in secrets.values() for part in (value, *passwords_in(value))]
+        hidden = to_hide(secrets)
         failure: list[str] = []
 
         def on_output(line: str) -> None:

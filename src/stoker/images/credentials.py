@@ -9,7 +9,7 @@ from stoker.spec.errors import SpecError
 
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _WEB_ADDRESS = re.compile(r"https?://[^\s\"']+")
-_SECRET_NAME = re.compile("PASSWORD|TOKEN")
+_SECRET_NAME = re.compile("(PASSWORD|TOKEN|SECRET|KEY)$")
 _TOKEN_IN_A_PATH = re.compile(r"://\S*/(?=[A-Za-z_-]*\d)[\w-]{16,}(?![\w.-])")
 _SHORTEST_SECRET = 8  # a shorter one would be found in files by chance
 _LARGEST_SEARCHED = 1 << 20
@@ -44,11 +44,16 @@ def find_secret(files: Iterable[Path], secrets: Mapping[str, str]) -> tuple[Path
     return None
 
 
-def passwords_in(value: str) -> list[str]:
+def to_hide(secrets: Mapping[str, str]) -> list[str]:
+    """Their values, and the passwords in those that are addresses."""
+    return [part for value in secrets.values() for part in (value, *_passwords_in(value))]
+
+
+def _passwords_in(value: str) -> list[str]:
     return [password or user for user, password in re.findall(r"://([^/\s:@]*):?([^/\s@]*)@", value)]
 
 
 def _telling_parts(value: str) -> list[str]:
     """Of a value that is an address, the rest is no secret."""
-    parts = passwords_in(value) if _WEB_ADDRESS.match(value) else [value.strip()]
+    parts = _passwords_in(value) if _WEB_ADDRESS.match(value) else [value.strip()]
     return [part for part in parts if len(part) >= _SHORTEST_SECRET]

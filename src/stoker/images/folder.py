@@ -64,12 +64,12 @@ async def write_folder(request: Request, stage: Stage) -> dict[str, str]:
 
     uses_cards = may_use_cards(spec.gpu, source)
     _tell_of_cards(spec, uses_cards, request.say)
-    packages = read_packages(spec, source, stage.folder / CODE, uses_cards)
+    packages = read_packages(spec, source, stage.folder / CODE, uses_cards, request.say)
     drivers = drivers_for(spec.gpu if uses_cards else GpuRequest(count=0))
     installation = add_installation(stage, spec, packages, drivers, project, secrets, request.say)
 
     torch_pins = [line for line in packages.contents.requirements.wanted if package_names([line]) == {"torch"}]
-    manifest = Manifest(request.name, _endpoint_inside(request, weights), torch_pins)
+    manifest = Manifest(request.name, _endpoint_inside(request, weights, installation.secrets), torch_pins)
     stage.write(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
     base = request.base or default_base(packages.contents.recipe.python, packages.text())
     stage.write("Dockerfile", dockerfile(base, installation.secrets, uses_cards, installation.lacks_conda))
@@ -78,16 +78,19 @@ async def write_folder(request: Request, stage: Stage) -> dict[str, str]:
     if found := find_secret(held, secrets | installation.secrets):
         raise SpecError(
             f"{found[0].relative_to(stage.folder).as_posix().removeprefix(f'{CODE}/')} holds the secret {found[1]}, "
-            "which all who get the image could read. Take it out, or list the file in .stokerignore."
+            "which all who get the image could read. Take it out, list the file in .stokerignore, or move "
+            "the variable to `env` if it is no secret."
         )
     return installation.secrets
 
 
-def _endpoint_inside(request: Request, weights: Path | None) -> dict[str, Any]:
+def _endpoint_inside(request: Request, weights: Path | None, lent: Collection[str]) -> dict[str, Any]:
     """Without the addresses of weights and indexes, which may be signed or hold passwords."""
     written, spec = request.file.data["endpoints"][request.name], request.spec
     endpoint = {key: written[key] for key in _FOR_THE_SERVER if key in written}
-    endpoint["env"] = {name: value for name, value in spec.env.items() if not name.startswith(INSTALLER_PREFIXES)}
+    endpoint["env"] = {
+        name: value for name, value in spec.env.items() if not name.startswith(INSTALLER_PREFIXES) and name not in lent
+    }
     return endpoint | ({weights_key(spec): f"./{weights}"} if weights else {})
 
 

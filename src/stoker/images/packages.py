@@ -1,6 +1,7 @@
 """What an image's environment is made from. Only this goes into the step that installs, so edits leave it cached."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from stoker.host.envs.requirements import package_names
 from stoker.host.envs.uv_settings import PROJECT_FILES, project_settings
 from stoker.host.sources import Source
 from stoker.images.credentials import refuse_passwords
+from stoker.images.imported import as_installed, imported_packages
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
-from stoker.worker.messages import MlflowModel
+from stoker.worker.messages import MlflowModel, PythonModel
 
 # ONNX Runtime's wheel, unlike torch's, brings CUDA's libraries only if it is asked to.
 _ONNX_WITH_CUDA = "onnxruntime-gpu[cuda,cudnn]>=1.21"
@@ -32,7 +34,9 @@ class Packages:
         )
 
 
-def read_packages(spec: EndpointSpec, source: Source, code: Path, uses_cards: bool) -> Packages:
+def read_packages(
+    spec: EndpointSpec, source: Source, code: Path, uses_cards: bool, say: Callable[[str], None]
+) -> Packages:
     recipe = Recipe(
         *(spec.python, spec.requirements, spec.conda, spec.setup, code, source.extra),
         driver=None,
@@ -44,6 +48,8 @@ def read_packages(spec: EndpointSpec, source: Source, code: Path, uses_cards: bo
     refuse_old(recipe.python or "", "python")
     contents, folder = read_recipe(recipe), recipe.folder
     assert folder is not None
+    if not (spec.python or spec.setup or _names_packages(recipe)):
+        contents = _as_on_a_server(contents, source, say)
     requirements = contents.requirements
     if outside := next((path for path in contents.paths if path.is_absolute()), None):
         raise SpecError(f"`requirements` names {outside}, which a build can't see. Move it into the project.")
@@ -53,6 +59,7 @@ def read_packages(spec: EndpointSpec, source: Source, code: Path, uses_cards: bo
     requirements.options[:] = [option for option in requirements.options if option[1] not in links]
 
     named = {*contents.paths, *(map(Path, PROJECT_FILES) if project_settings(folder) else ())}
+    named |= {Path(name) for name in (contents.conda.channels if contents.conda else ()) if name.startswith("./")}
     files = {file for path in named for file in (folder / path, *(folder / path).rglob("*")) if file.is_file()}
     packages = Packages(contents, {file.relative_to(folder) for file in files}, list(map(Path, links)))
     refuse_passwords(packages.text(), "`requirements`, `conda` or `setup`")
@@ -60,9 +67,23 @@ def read_packages(spec: EndpointSpec, source: Source, code: Path, uses_cards: bo
     return packages
 
 
+def _names_packages(recipe: Recipe) -> bool:
+    return recipe.requirements is not None or recipe.conda is not None
+
+
+def _as_on_a_server(contents: Contents, source: Source, say: Callable[[str], None]) -> Contents:
+    """Where it would load with the packages beside Stoker. Their versions give way if they can't be had."""
+    found = imported_packages(source.model) if isinstance(source.model, PythonModel) else []
+    if source.extra == "sklearn" and (pickled_by := as_installed("scikit-learn")):
+        found.append(pickled_by)
+    if found:
+        say(f"It has no `requirements`, so it gets these, as they are installed here: {', '.join(found)}")
+    return replace(contents, needs=(*contents.needs, *found))
+
+
 def _as_saved(recipe: Recipe, folder: Path) -> Recipe:
     """With what MLflow wrote down, unless the endpoint names packages of its own."""
-    if recipe.requirements is not None or recipe.conda is not None or recipe.setup:
+    if recipe.setup or _names_packages(recipe):
         return recipe
     saved_with = re.match(r"\d+\.\d+", str(mlflow_folder.read_flavour(folder, "The model").get("python_version")))
     recipe = replace(recipe, python=recipe.python or (saved_with[0] if saved_with else None))

@@ -40,7 +40,8 @@ def prepare(
     source = source_of(spec, project, weights)
     variables = model_variables(spec.env, os.environ, scratch)
     python, activation = bundle.interpreter(variables)
-    if cards := _cards(spec.gpu, start.was_promised_a_card) if may_use_cards(spec.gpu, source) else []:
+    cards = _cards(spec.gpu, start.was_promised_a_card) if may_use_cards(spec.gpu, source) else []
+    if are_real := any(not card.is_simulated for card in cards):
         for site_packages in (start.folder / ENVIRONMENT).glob("*/lib/python*/site-packages"):
             check_torch(site_packages, find_driver(cards), bundle.manifest().torch_pins)
     secrets = {name: variables.pop(name) for name in spec.secrets if name in variables}
@@ -48,7 +49,7 @@ def prepare(
         observer.event(f"{', '.join(missing)} is not set; if the model reads it, give it to the container")
     setting = Setting(str(project), variables | activation, secrets)
     # It never sleeps, so a template would only hold a second copy of the weights.
-    heritage = Heritage(source.model, setting, str(python), source.imports, bool(cards), Origin.SPAWN)
+    heritage = Heritage(source.model, setting, str(python), source.imports, are_real, Origin.SPAWN)
     return LocalBuild(
         spec=spec,
         heritage=heritage,
@@ -63,7 +64,7 @@ def prepare(
 
 
 def _cards(request: GpuRequest, was_promised: bool) -> list[Card]:
-    cards, wanted = find_cards(), request.count or 1
+    cards, wanted = _simulated_cards() or find_cards(), request.count or 1
     if len(cards) < wanted and (was_promised or not request.is_auto):
         raise SpecError(
             f"The model is to run on {'a GPU' if wanted == 1 else f'{wanted} GPUs'}, and the container has "
@@ -71,3 +72,9 @@ def _cards(request: GpuRequest, was_promised: bool) -> list[Card]:
             "nvidia.com/gpu=all`, or the platform's setting), or build it with `gpu: 0`."
         )
     return cards[:wanted]
+
+
+def _simulated_cards() -> list[Card]:
+    """Those that a Stoker server has given the container."""
+    given = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return [Card(name, f"card {name}", None, is_simulated=True) for name in given if name.startswith("SIM-")]

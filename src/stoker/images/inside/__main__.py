@@ -6,12 +6,13 @@ import os
 import re
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 from stoker.core.torch_builds import advice
 from stoker.files import remove_folder
 from stoker.host.envs.hiding import hide
 from stoker.host.envs.steps import PREFIX, Steps
-from stoker.images.credentials import find_secret, passwords_in
+from stoker.images.credentials import find_secret, to_hide
 from stoker.images.inside import system
 from stoker.images.inside.order import CHANGES, FAILURE, HOME, IN_A_BUILD, Order, read_order
 from stoker.runtime.bundle import ACTIVATION, ENVIRONMENT, IN_AN_IMAGE
@@ -38,7 +39,7 @@ _IN_AN_IMAGES_WORDS = {
 def main() -> int:
     order = read_order()
     secrets = {name: os.environ.get(name, "") for name in order.secrets}
-    hidden = [part for value in secrets.values() for part in (value, *passwords_in(value))]
+    hidden = to_hide(secrets)
     os.environ.update(_VARIABLES)
     HOME.mkdir(parents=True, exist_ok=True)
     try:
@@ -46,11 +47,8 @@ def main() -> int:
         (_ENVIRONMENT / ACTIVATION).write_text(json.dumps(activation))
         system.add_user()
         system.gather_changes()
-        if found := find_secret(system.open_to_all([IN_AN_IMAGE, HOME]) + list(CHANGES.rglob("*")), secrets):
-            raise SpecError(
-                f"The secret {found[1]} was written to {str(found[0]).removeprefix(str(CHANGES))}, where all who get "
-                "the image could read it. Have `setup` remove that file when it is done."
-            )
+        kept = system.open_to_all([IN_AN_IMAGE, HOME])
+        _keep_secrets_out([*kept, *CHANGES.rglob("*")], secrets)
     except (SpecError, OSError) as error:
         message = re.sub("|".join(map(re.escape, _IN_AN_IMAGES_WORDS)), lambda m: _IN_AN_IMAGES_WORDS[m[0]], str(error))
         for line in hide(message, hidden).splitlines():
@@ -80,6 +78,19 @@ async def _build(order: Order, hidden: list[str]) -> dict[str, str]:
         limit = f"needs driver {driver.version} or later" if driver else "will refuse a GPU"
         say(f"No torch for CUDA 12 was to be had, so the image {limit}.")
     return activation
+
+
+def _keep_secrets_out(paths: list[Path], secrets: dict[str, str]) -> None:
+    for path in paths:
+        # Installers note where each package came from.
+        if (path.name == "direct_url.json" or path.parent.name == "conda-meta") and find_secret([path], secrets):
+            path.write_text(hide(path.read_text(), to_hide(secrets)))
+    # A secret that is a region's or a user's name would be found in packages by chance.
+    if found := find_secret((path for path in paths if "site-packages" not in path.parts), secrets):
+        raise SpecError(
+            f"The secret {found[1]} was written to {str(found[0]).removeprefix(str(CHANGES))}, where all who get the "
+            "image could read it. Have `setup` remove that file when it is done."
+        )
 
 
 if __name__ == "__main__":

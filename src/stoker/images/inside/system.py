@@ -22,17 +22,13 @@ def add_user() -> None:
 
 
 def gather_changes() -> None:
-    """Copies each file that was written since the build began. Removals are not carried over."""
+    """Copies all that was written since the build began. Removals are not carried over."""
     began = (IN_A_BUILD / "began").stat().st_mtime_ns
     CHANGES.mkdir(mode=0o755)
-    for path in _files_under("/"):
-        if (found := path.lstat()).st_ctime_ns >= began:  # installers set the other times to the package's
-            for folder in list(reversed(path.parents))[1:]:
-                if not _copy_of(folder).exists():
-                    _copy_of(folder).mkdir()
-                    shutil.copystat(folder, _copy_of(folder))
-            shutil.copy2(path, _copy_of(path), follow_symlinks=False)
-            os.lchown(_copy_of(path), found.st_uid, found.st_gid)
+    for path in _entries_under("/"):
+        if path.lstat().st_ctime_ns >= began:  # installers set the other times to the package's
+            for each in [*reversed(path.parents), path]:
+                _copy(each, CHANGES / each.relative_to("/"))
 
 
 def open_to_all(folders: Iterable[Path]) -> list[Path]:
@@ -45,15 +41,24 @@ def open_to_all(folders: Iterable[Path]) -> list[Path]:
     return paths
 
 
-def _files_under(folder: str) -> Iterator[Path]:
+def _entries_under(folder: str) -> Iterator[Path]:
     for entry in os.scandir(folder):
         if entry.path in _LEFT_OUT:
             continue
         if entry.is_symlink() or entry.is_file():
             yield Path(entry.path)
         elif entry.is_dir() and not os.path.ismount(entry.path):
-            yield from _files_under(entry.path)
+            yield Path(entry.path)
+            yield from _entries_under(entry.path)
 
 
-def _copy_of(path: Path) -> Path:
-    return CHANGES / path.relative_to("/")
+def _copy(path: Path, copy: Path) -> None:
+    if os.path.lexists(copy):
+        return
+    found = path.lstat()
+    if stat.S_ISDIR(found.st_mode):
+        copy.mkdir()
+        shutil.copystat(path, copy)
+    else:
+        shutil.copy2(path, copy, follow_symlinks=False)
+    os.lchown(copy, found.st_uid, found.st_gid)
