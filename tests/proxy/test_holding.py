@@ -12,7 +12,7 @@ from stoker.gateway import route
 from stoker.gateway.answers import error
 from stoker.gateway.route import Passthrough
 from tests.harness import PATIENCE, wait_for
-from tests.proxy.rig import OK, Scripted
+from tests.proxy.rig import OK, Scripted, request
 
 STREAM = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n"
 EXPECTING = b"Expect: 100-continue\r\nContent-Length: 2\r\n"
@@ -53,6 +53,14 @@ def test_a_caller_who_gives_up_on_a_held_upload_is_noticed_though_nothing_is_bei
     caller.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     caller.close()
     gateway.until_open(0)
+
+
+def test_so_is_one_who_leaves_a_silent_stream_with_another_request_waiting(gateway, server):
+    caller = gateway.send(request() * 2)
+    taken = server.take(STREAM)
+    caller.head()
+    caller.close()
+    assert taken.is_closed()
 
 
 def test_each_side_is_read_only_as_fast_as_the_other_takes_it(gateway, server):

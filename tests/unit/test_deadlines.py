@@ -10,6 +10,7 @@ import uvloop
 from stoker.gateway.access import Access
 from stoker.gateway.connection import KEEP_ALIVE_SECONDS, STALL_SECONDS, Connection, Shared
 from stoker.gateway.paths import Routes
+from stoker.gateway.proxy.headers import Front
 from stoker.gateway.route import Route
 from tests.harness import raw_request
 
@@ -20,7 +21,7 @@ def after(seconds, sent, answer=None):
     """What the caller has been sent, whether it is still connected, and what it ties up."""
 
     async def scenario():
-        route, shared = Route("m", on_demand=lambda: None), Shared(Routes(Access()))
+        route, shared = Route("m", on_demand=lambda: None), Shared(Routes(Access()), Front(b"http"))
         shared.routes.add(route)
         ours, theirs = socket.socketpair()
         transport, connection = await asyncio.get_running_loop().create_connection(

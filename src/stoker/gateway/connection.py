@@ -5,13 +5,13 @@ than all the rest of the path does, and can't say when an answer's last byte has
 """
 
 import asyncio
-import select
 from dataclasses import dataclass, field
 from functools import cached_property
 from time import monotonic
 from typing import cast
 
 from stoker.gateway.answers import Answer, Caller, error
+from stoker.gateway.hangups import has_hung_up
 from stoker.gateway.paths import Routes
 from stoker.gateway.proxy.exchange import Exchange
 from stoker.gateway.proxy.headers import BadMessage, Front
@@ -70,7 +70,7 @@ class Connection(AnswerWriter):
     def check_deadline(self, now: float) -> None:
         if self._unsent and (unsent := self._transport.get_write_buffer_size()) < self._unsent:
             self._unsent, self._deadline = unsent, now + STALL_SECONDS
-        if self._reading_paused and self._reader.is_streamed and not self._ending and _has_hung_up(self._transport):
+        if self._reading_paused and has_hung_up(self._transport):
             self._transport.abort()
         if now < self._deadline:
             return
@@ -246,12 +246,3 @@ class Connection(AnswerWriter):
         if self._route:
             self._route.finish(now)
         self._current = self._route = self._exchange = None
-
-
-def _has_hung_up(transport: asyncio.Transport) -> bool:
-    """The loop doesn't watch a socket whose reading is paused. Only Linux can tell this behind unread bytes."""
-    if transport.is_closing():
-        return False
-    watch = select.poll()
-    watch.register(transport.get_extra_info("socket").fileno(), getattr(select, "POLLRDHUP", 0))
-    return bool(watch.poll(0))

@@ -7,6 +7,7 @@ from email.utils import formatdate
 from time import monotonic
 
 from stoker.gateway.connection import Connection, Shared
+from stoker.gateway.hangups import probe_silent_callers
 from stoker.gateway.paths import Routes
 from stoker.gateway.proxy.headers import front_of
 
@@ -18,6 +19,7 @@ async def listen(
 ) -> None:
     """Serve until cancelled."""
     shared = Shared(routes, front_of(public_url, is_tls=tls is not None))
+    probe_silent_callers(bound)
     loop = asyncio.get_running_loop()
     server = await loop.create_server(lambda: Connection(shared), sock=bound, backlog=BACKLOG, ssl=tls)
     try:

@@ -78,7 +78,7 @@ class AnswerWriter(asyncio.Protocol):
             b"%b%b%b%bcontent-length: %d\r\n\r\n%b"
             % (start, self._date.header, headers, request.connection_header, len(body), sent)
         )
-        if not self._unsent:
+        if not self._unsent and self._current is request:  # under TLS, the write itself may have resumed writing
             self._answered(request)
 
     def begin(self, status: int, headers: bytes, has_length: bool = False) -> None:
@@ -90,7 +90,6 @@ class AnswerWriter(asyncio.Protocol):
             self._route.answered[status] += 1
         if status == HTTPStatus.SWITCHING_PROTOCOLS:
             self._ending = _Ending.TUNNEL
-            self._notice_a_vanished_caller()
         elif request.method == b"HEAD" or status in (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED):
             self._ending = _Ending.AT_HEAD
         elif has_length:
@@ -107,14 +106,14 @@ class AnswerWriter(asyncio.Protocol):
             self._write(b"%x\r\n%b\r\n" % (len(chunk), chunk) if self._ending is _Ending.BY_CHUNKS else chunk)
 
     def end(self) -> None:
-        ending, self._ending = self._ending, None
-        if self._current is None or ending is None or self._transport.is_closing():
+        request, ending, self._ending = self._current, self._ending, None
+        if request is None or ending is None or self._transport.is_closing():
             return
         self._is_answered = True
         if ending is _Ending.BY_CHUNKS:
             self._write(b"0\r\n\r\n")
-        if not self._unsent:
-            self._answered(self._current)
+        if not self._unsent and self._current is request:
+            self._answered(request)
         if ending in (_Ending.BY_CLOSING, _Ending.TUNNEL) and not self._transport.can_write_eof():
             self._transport.close()
 
@@ -138,14 +137,6 @@ class AnswerWriter(asyncio.Protocol):
             self._transport.write(data)
             if self._unsent:
                 self._unsent = self._transport.get_write_buffer_size()
-
-    def _notice_a_vanished_caller(self) -> None:
-        """A WebSocket may be silent for ever, and one from a laptop that was shut would hold the card as long."""
-        connection = self._transport.get_extra_info("socket")
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in (("TCP_KEEPIDLE", 60), ("TCP_KEEPINTVL", 15), ("TCP_KEEPCNT", 4)):
-            if hasattr(socket, name):
-                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
     def _answered(self, request: Request) -> None:
         """Its answer's last byte has left."""
