@@ -70,7 +70,7 @@ def test_a_model_with_no_chat_template_completes_streams_and_stops(site, hub, th
     with pytest.raises(openai.BadRequestError, match=r"no chat template.*/v1/completions"):
         client.chat.completions.create(model=name, messages=QUESTION)
     for prompt in ("Once upon a time", "日本語の日本語の日本語の日"):  # each of these characters takes several tokens
-        parameters = {"max_new_tokens": 13, "do_sample": False, "return_full_text": False}
+        parameters = {"max_new_tokens": 13.0, "do_sample": False, "return_full_text": False}
         body = {"instances": [prompt], "parameters": parameters}
         whole = site.http.post(f"/endpoints/{name}/predict", json=body).json()["predictions"][0][0]["generated_text"]
         with site.http.stream("POST", f"/endpoints/{name}/stream", json=body) as response:

@@ -92,8 +92,9 @@ def test_a_completion_that_is_not_streamed_stops_too(site):
     assert site.pieces_made("unstreamed") < 1000
 
 
+@pytest.mark.slow
 def test_a_slow_reader_pauses_its_own_stream_alone_and_is_no_hang(site):
-    site.need("patient", model="models.py:Crowd", predict_timeout="1s")
+    site.need("patient", model="models.py:Crowd", predict_timeout="3s")
     server = psutil.Process(site.stack.process.pid)
     memory = server.memory_info().rss
     with send(site, "/endpoints/patient/stream", {"instances": ["/count=large"]}) as connection:
@@ -103,7 +104,7 @@ def test_a_slow_reader_pauses_its_own_stream_alone_and_is_no_hang(site):
         made = site.pieces_made("large")
         assert made < 500
         assert server.memory_info().rss - memory < 32 << 20
-        time.sleep(1.5)  # longer than a hang takes to be noticed
+        time.sleep(4)  # longer than a hang takes to be noticed
         assert site.pieces_made("large") == made
         while site.pieces_made("large") < made + 500:
             assert b"model_hung" not in connection.recv(1 << 20)

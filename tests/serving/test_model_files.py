@@ -51,10 +51,11 @@ def test_onnx_with_named_inputs_and_outputs_of_differing_lengths(serve, tmp_path
     tensors = [(name, TensorProto.INT64, ["rows", "length"]) for name in ("a", "b", "sum", "product")]
     save_onnx(tmp_path / "two.onnx", nodes, tensors[:2], tensors[2:])
     server = serve("two.onnx")
-    assert server.predict([{"a": [2], "b": [3]}, {"a": [1, 2], "b": [4, 5]}]) == [
+    assert server.predict([{"a": [2.0], "b": [3]}, {"a": [1, 2], "b": [4, 5]}]) == [
         {"sum": [5], "product": [6]},
         {"sum": [5, 7], "product": [4, 10]},
     ]
+    assert "int64 values" in server.post([{"a": [1.5], "b": [1]}]).json()["error"]
     assert "exactly: a, b" in server.post([{"a": [1]}]).json()["error"]
     response = server.post([{"a": [1, 2], "b": [1, 2, 3]}])
     assert (response.status_code, "2 by 3" in response.text, "onnxruntime" in response.text) == (400, True, False)

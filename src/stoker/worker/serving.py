@@ -57,7 +57,7 @@ class Serving:
 
     def run(self) -> None:
         while True:
-            if self._streams:
+            if self._streams.works:
                 self._run_streams()
                 if self._streams.has_the_model_to_itself:
                     continue
@@ -74,7 +74,7 @@ class Serving:
                 turn_ends = time.monotonic() + _TURN_SECONDS
                 while self._arrived:
                     self._run_alone(*self._oldest_arrival())
-                    if time.monotonic() > turn_ends or self._streams:
+                    if time.monotonic() > turn_ends or self._streams.works:
                         break
             self._flush()
 
@@ -250,13 +250,13 @@ class Serving:
     def _answer(self, request_id: int, status: int, body: bytes) -> None:
         if request := self._batched.pop(request_id, None):
             self._batcher.drop(request.pieces)
-        elif self._streams:
+        elif self._streams.works:
             self._streams.remove(request_id)
         self._unsent.append(wire.pack(wire.ANSWER, request_id, status, body))
 
     def _show_life(self) -> None:
         now = time.monotonic()
-        if (self._batched or self._streams) and now - self._last_sign_of_life > _ALIVE_INTERVAL:
+        if (self._batched or self._streams.works) and now - self._last_sign_of_life > _ALIVE_INTERVAL:
             self._last_sign_of_life = now
             self._unsent.append(wire.pack(wire.ALIVE))
             self._flush()

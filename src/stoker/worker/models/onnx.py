@@ -172,7 +172,8 @@ def _tensor(value: Any, dtype: np.dtype[Any], what: str) -> Any:
     """Refuses what a cast would quietly change, such as 1.5 for an integer."""
     try:
         array = np.asarray(value)
-        if array.size == 0 or array.dtype.kind in _ACCEPTED_KINDS[dtype.kind]:
+        is_whole = array.dtype.kind == "f" and dtype.kind in "iu" and not (array % 1).any()  # from Google's clients
+        if array.size == 0 or is_whole or array.dtype.kind in _ACCEPTED_KINDS[dtype.kind]:
             return np.asarray(value, dtype=dtype)
     except (ValueError, OverflowError):
         pass

@@ -54,6 +54,8 @@ class Task(Model):
     def check(self, parameters: dict[str, Any]) -> None:
         refuse_unknown(parameters, self.parameter_types)
         for name, value in parameters.items():
+            if type(value) is float and value.is_integer():  # Google's clients send every number as a float
+                value = int(value)
             try:
                 parameters[name] = msgspec.convert(value, self.parameter_types[name])
             except msgspec.ValidationError as error:
