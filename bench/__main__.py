@@ -15,6 +15,7 @@ from bench import (
     memory,
     minilm,
     processes,
+    proxy,
     report,
     scale,
     sharing,
@@ -30,8 +31,8 @@ def main() -> int:
     if isolation.is_inside():
         isolation.raise_loopback()
     else:
-        # There are no peers to contain on a GPU, and a user namespace may hide the card.
-        isolate = not options.gpu and isolation.is_available()
+        # There are no peers to contain on a GPU, and a user namespace may hide the card. Nor would it see a container.
+        isolate = not (options.gpu or options.engine) and isolation.is_available()
         if options.peers and not isolate:
             sys.exit(
                 "Peers run only in a network namespace, and `unshare -rn` fails here. Allow it, or use --peers none."
@@ -58,6 +59,10 @@ def main() -> int:
 def prepare(options: Options) -> None:
     if set(options.only) - {"wake", "sharing", "memory"} and not shutil.which("wrk"):
         sys.exit("The load comes from wrk, which is not on the PATH. Install it, or use --only wake,sharing,memory.")
+    if "proxy" in options.only and not proxy.nginx_program():
+        sys.exit("The proxy line compares with nginx, which is not installed. Install it, or use --only without proxy.")
+    if options.engine and not shutil.which("docker"):
+        sys.exit("--engine compares with `docker run`, and docker is not on the PATH. Install it.")
     if options.untrained:
         distilbert.use_untrained()
     if needs_distilbert(options):
@@ -92,6 +97,8 @@ def measure(options: Options) -> dict[str, Table]:
         memory.measure_memory(tables, options)
     if "scale" in options.only:
         scale.measure_scale(tables, options)
+    if "proxy" in options.only:
+        proxy.measure_proxy(tables, options)
     return {line: table for line, table in tables.items() if table.rows}
 
 

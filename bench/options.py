@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.environments import PEERS
 
 WITH_PEERS = ("wake", "noop", "latency", "bert")
-LINES = (*WITH_PEERS, "sharing", "memory", "scale")
+LINES = (*WITH_PEERS, "sharing", "memory", "scale", "proxy")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Options:
     threads: int
     gpu: int
     untrained: bool
+    engine: str | None
+    image: str
     json: Path | None
 
 
@@ -41,12 +43,16 @@ def parse() -> Options:
     add("--threads", type=_positive, default=1, help="torch threads on every side (default: %(default)s)")
     add("--gpu", type=int, choices=(0, 1), default=0, help="cards for Stoker's DistilBERT; needs --peers none")
     add("--untrained", action="store_true", help="time wakes with random weights, where nothing can be downloaded")
+    add("--engine", metavar="unix://PATH", help="also time a container's wake, on this Docker or Podman")
+    add("--image", default="python:3.11-slim", help="for that container; needs python3 (default: %(default)s)")
     add("--json", type=Path, metavar="FILE", help="also save every sample here")
     options = Options(**vars(parser.parse_args()))
     if set(options.only).isdisjoint(WITH_PEERS):
         options = replace(options, peers=[])
     if options.gpu and options.peers:
         parser.error("the peers run on the CPU, so --gpu 1 needs --peers none")
+    if options.engine and options.peers:
+        parser.error("peers run with no network, where a container can't be reached, so --engine needs --peers none")
     if options.untrained and options.only != ["wake"]:
         parser.error("--untrained has no real vocabulary, so it needs --only wake")
     if options.json and not options.json.parent.is_dir():

@@ -24,14 +24,14 @@ class Project:
     server: Server
     client: Client
 
-    def apply(self, endpoints: Endpoints, code: str | None = None) -> float:
+    def apply(self, endpoints: Endpoints, code: str | None = None, pools: Endpoints | None = None) -> float:
         """The seconds that `stoker apply` takes. `code` is a file in servers/ that the endpoints name."""
         folder = self.server.home / "project"
         folder.mkdir(exist_ok=True)
         if code:
             shutil.copy(SERVERS / code, folder)
         lines = [f"  {name}: {json.dumps(spec)}\n" for name, spec in endpoints.items()]
-        (folder / "stoker.yaml").write_text("".join(["endpoints:\n", *lines]))
+        (folder / "stoker.yaml").write_text("".join([f"pools: {json.dumps(pools or {})}\n", "endpoints:\n", *lines]))
         started = time.perf_counter()
         self.server.stoker("apply", str(folder / "stoker.yaml"))
         return time.perf_counter() - started

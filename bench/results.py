@@ -86,4 +86,7 @@ def empty_tables() -> dict[str, Table]:
         "memory": Table("Each further running MiniLM, at rest (PSS)", "MiB", higher_is_better=False),
         "scale": Table("Many endpoints defined", ""),
         "scale_noop": Table("No-op model among many endpoints, 32 connections", "req/s", higher_is_better=True),
+        "proxy": Table("A trivial HTTP server, 32 connections", "req/s", higher_is_better=True),
+        "proxy_latency": Table("A trivial HTTP server, 1 connection, median latency", "µs"),
+        "proxy_wake": Table("A trivial HTTP server that is not running, until its answer", "ms"),
     }

@@ -113,7 +113,7 @@ def running(contender: Contender) -> Iterator[Server]:
 
 @contextmanager
 def running_in(home: Path, contender: Contender) -> Iterator[Server]:
-    port = _free_port()
+    port = free_port()
 
     def fill(text: str) -> str:
         return text.replace("{port}", str(port)).replace("{home}", str(home))
@@ -137,6 +137,6 @@ def environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)} | _OFFLINE
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

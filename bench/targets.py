@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import memory, scale, sharing
+from bench import memory, proxy, scale, sharing
 from bench.contenders import FASTAPI, FASTAPI_TWO_WORKERS, STOKER, STOKER_STOCK
 from bench.results import Table
 from bench.wake import TEMPLATE_GONE
@@ -36,6 +36,13 @@ def judge(tables: dict[str, Table]) -> list[Verdict]:
     if table := tables.get("scale"):
         verdicts += _scale(table)
         verdicts.append(_rate_kept(tables.get("scale_noop")))
+    if table := tables.get("proxy"):
+        verdicts.append(_proxy_rate(table))
+    if table := tables.get("proxy_latency"):
+        verdicts.append(_added("Proxy, 1 connection", table, STOKER, proxy.DIRECT, 500))
+    if table := tables.get("proxy_wake"):
+        kinds = [kind for kind in (proxy.COMMAND, proxy.CONTAINER) if proxy.woken(kind) in table.rows]
+        verdicts += [_added(f"{kind}'s wake", table, proxy.woken(kind), proxy.alone(kind), 100) for kind in kinds]
     return verdicts
 
 
@@ -121,6 +128,22 @@ def _rate_kept(table: Table | None) -> Verdict:
     if table is None or (ratio := table.advantage(scale.MANY, over=scale.ONE)) is None:
         return Verdict(line, target)
     return Verdict(line, target, f"{ratio:.1%}", ratio >= least)
+
+
+def _proxy_rate(table: Table) -> Verdict:
+    line, least = "Proxy, 32 connections", 8000
+    target = f"at least {least:,} req/s"
+    if (rate := table.median(STOKER)) is None:
+        return Verdict(line, target)
+    return Verdict(line, target, f"{rate:,.0f} req/s", rate >= least)
+
+
+def _added(line: str, table: Table, name: str, without: str, limit: int) -> Verdict:
+    target = f"at most {limit} {table.unit} added"
+    ours, bare = table.median(name), table.median(without)
+    if ours is None or bare is None:
+        return Verdict(line, target)
+    return Verdict(line, target, f"{ours - bare:,.0f} {table.unit}", ours - bare <= limit)
 
 
 def _kernels(table: Table) -> list[str]:
