@@ -162,10 +162,12 @@ def test_bad_usage(project, options):
 def test_only_its_own_folders_are_replaced_and_they_never_become_code(project):
     write_project(project)
     assert "Did you mean `m`?" in run_build(project, "--folder", project / "one", name="mm", code=1).output
-    assert "is in use" in run_build(project, "--folder", project / "numbers", code=1).output
+    assert "did not write" in run_build(project, "--folder", project / "numbers", code=1).output
     for name in ("one", "two", "two"):
         run_build(project, "--folder", project / name)
     assert os.listdir(project / "two/project") == ["model.py"]
+    (project / "two/notes.txt").touch()
+    assert "did not write" in run_build(project, "--folder", project / "two", code=1).output
 
 
 @pytest.mark.slow

@@ -14,15 +14,18 @@ from stoker.host.envs.hiding import hide
 from stoker.images.credentials import to_hide
 from stoker.images.dockerfile import HEADING
 from stoker.images.folder import Request, write_folder
-from stoker.images.inside.order import FAILURE
+from stoker.images.inside.order import FAILURE, FOLDER
 from stoker.images.staging import Stage
+from stoker.runtime.bundle import CODE, MANIFEST, WEIGHTS
 from stoker.spec.errors import SpecError
+
+_OURS = {"Dockerfile", ".stokerignore", ".DS_Store", str(FOLDER), CODE, MANIFEST, WEIGHTS}
 
 
 def keep_folder(request: Request, folder: Path) -> list[str]:
     """Returns the names of the secrets that building from it takes. An earlier one is replaced only on success."""
     if os.path.lexists(folder) and not _is_replaceable(folder):
-        raise SpecError(f"{folder} is in use, and not as a build folder. Name a new or an empty one.")
+        raise SpecError(f"{folder} holds files that `stoker build` did not write. Name a new or an empty one.")
     folder = Path(os.path.realpath(folder))
     with _unfinished(folder.parent) as unfinished:
         stage = Stage(unfinished, may_link=False, progress=request.progress)
@@ -61,7 +64,8 @@ async def build_image(request: Request, tag: str, push: bool, scratch: Path) -> 
 
 def _is_replaceable(folder: Path) -> bool:
     try:
-        return not any(folder.iterdir()) or (folder / "Dockerfile").read_bytes().startswith(HEADING.encode())
+        names = set(os.listdir(folder))
+        return not names or (names <= _OURS and (folder / "Dockerfile").read_bytes().startswith(HEADING.encode()))
     except OSError:
         return False
 
