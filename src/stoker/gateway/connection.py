@@ -5,6 +5,7 @@ than all the rest of the path does, and can't say when an answer's last byte has
 """
 
 import asyncio
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from time import monotonic
@@ -125,9 +126,11 @@ class Connection(AnswerWriter):
 
     def _is_callers_turn(self) -> bool:
         """Whether nothing can happen until more of the request arrives."""
-        exchange = self._exchange
-        is_awaited = self._current is None or (exchange and exchange.takes_body and not exchange.has_answer)
-        return bool(self._reader.target and is_awaited and (not self._current or self._reader.is_streamed))
+        if not self._reader.target:
+            return False
+        if self._exchange and self._reader.is_streamed:
+            return self._exchange.takes_body and not self._exchange.has_answer
+        return self._current is None
 
     def _begin(self, request: Request) -> None:
         self._current, self._is_answered = request, False
@@ -164,6 +167,7 @@ class Connection(AnswerWriter):
         found = routes.passage(head) or routes.refusal(head)
         if isinstance(found, Passage):
             self._current, self._is_answered, self._reader.is_streamed = head, False, True
+            self._deadline = math.inf  # the caller's time runs only once the server takes its body
             self._pass_on(head, found)
         elif found:
             self._reader.refuse(found)  # or strangers' bodies could fill the buffers that all callers share
