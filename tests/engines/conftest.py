@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.engines.stack import APP, EngineStack
 from tests.harness import PATIENCE
 
 
@@ -59,6 +60,25 @@ def docker():
 @pytest.fixture(scope="session")
 def podman():
     return named_engine("podman")
+
+
+@pytest.fixture(scope="session")
+def app(engine):
+    """The image of app/server.py, in the registry."""
+    name = engine.new_name()
+    engine.run("build", "--tag", name, f"--build-arg=REGISTRY={engine.registry}", APP)
+    engine.run("push", name)
+    return name
+
+
+@pytest.fixture
+def site(engine, tmp_path, monkeypatch):
+    """As `stack`, with the engine as its pool's."""
+    site = EngineStack(tmp_path, engine)
+    monkeypatch.setenv("STOKER_HOME", str(site.home))
+    monkeypatch.chdir(site.project)
+    yield site
+    site.close()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,7 +14,7 @@ from stoker.host.containers.errors import EngineError, EngineUnavailable, Missin
 from stoker.host.containers.finding import find_program
 from stoker.host.containers.image import DOCKER_HUB, Image, in_full, read_image, registry
 from stoker.host.containers.program import PATIENCE, Program
-from stoker.host.containers.progress import Progress, PullMeter
+from stoker.host.containers.progress import Progress, PullMeter, open_terminal
 from stoker.host.output import Lines
 
 __all__ = ["Engine", "EngineError", "connect"]
@@ -52,7 +52,7 @@ class Engine:
         doing, pull, name = f"pull {reference}", self.program.stream, in_full(reference)
         meter = PullMeter(reference, progress)
         if login is None:
-            await self._watched(pull(doing, ["pull", name], meter.feed, on_terminal=True))
+            await self._watched(pull(doing, ["pull", name], meter.feed, open_terminal))
             return
         key = _HUB_LOGIN_KEY if registry(name) == DOCKER_HUB else registry(name)
         logins = json.dumps({"auths": {key: {"auth": base64.b64encode(login.encode()).decode()}}}).encode()
@@ -60,7 +60,7 @@ class Engine:
             file = Path(folder, "config.json")
             os.symlink("/dev/stdin", file)
             arguments = ["--config", folder, "pull"] if self.name == "docker" else ["pull", "--authfile", str(file)]
-            await self._watched(pull(doing, [*arguments, name], meter.feed, on_terminal=True, secret_input=logins))
+            await self._watched(pull(doing, [*arguments, name], meter.feed, open_terminal, secret_input=logins))
 
     async def build(
         self,

@@ -2,6 +2,8 @@
 
 import os
 import re
+import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -11,13 +13,9 @@ from stoker.core.masking import GOES_ON
 from stoker.host.containers.program import Program
 from stoker.host.output import Lines
 
-_TIME = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)"
-_STAMP = re.compile(rb"(%b) " % _TIME)
-_STAMP_IN_A_BAR = re.compile(rb"\r%b " % _TIME)
-_SHORTEST_PART = 8 << 10  # engines store a longer line in parts, and stamp each
-_LONGEST_PIECE = 256 << 10
+_STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)) ")
 
-# The newest line's time in microseconds, and how many lines had that time. Podman's service tells only seconds.
+# The newest entry's time in microseconds, and how many had that time. Podman's service tells only seconds.
 Position = tuple[int, int]
 
 
@@ -41,16 +39,16 @@ class Log:
         reading = Reading(self._position)
         since = [f"--since={self._position[0] // 10**6 - 1}"] if self._position[0] else []
 
-        def pass_on(text: bytes) -> None:
-            if text:
+        def pass_on(packet: bytes) -> None:
+            if text := reading.new_text(packet):
                 self._position = reading.position
                 self._save()
                 self._lines.feed(text)
 
         arguments = ["logs", "--timestamps", *since, *["--follow"] * follow, self._container]
-        await self._program.stream("read a container's log", arguments, lambda data: pass_on(reading.feed(data)))
+        await self._program.stream("read a container's log", arguments, pass_on, _open_packets)
         if not follow:
-            pass_on(reading.end())
+            self._lines.feed(b"")
 
     def _tell(self, line: str) -> None:
         self._on_line(self._next_prefix + line)
@@ -71,31 +69,10 @@ class Reading:
     def __init__(self, start: Position) -> None:
         self.position = start
         self._start_time, self._repeats = start
-        self._unread = b""
-        self._stamp = b""  # of the line that is being read, unless that is not to be passed on
-        self._is_within_a_line = False
 
-    def feed(self, data: bytes) -> bytes:
-        *lines, self._unread = (self._unread + data).split(b"\n")
-        pieces = [line + b"\n" for line in lines]
-        if len(self._unread) > _LONGEST_PIECE:
-            pieces.append(self._unread)
-            self._unread = b""
-        return b"".join(map(self._new_text, pieces))
-
-    def end(self) -> bytes:
-        return self.feed(b"\n") if self._unread else b""
-
-    def _new_text(self, piece: bytes) -> bytes:
-        is_long = self._is_within_a_line or len(piece) > _SHORTEST_PART
-        if not self._is_within_a_line:
-            stamp = _STAMP.match(piece)  # the engine's own complaints have none
-            self._stamp = stamp[0] if stamp and self._is_new(stamp[1]) else b""
-            piece = piece[len(self._stamp) :]
-        self._is_within_a_line = not piece.endswith(b"\n")
-        if not self._stamp:
-            return b""
-        return _STAMP_IN_A_BAR.sub(b"\r", piece.replace(self._stamp, b"") if is_long else piece)
+    def new_text(self, packet: bytes) -> bytes:
+        stamps = map(_STAMP.match, re.findall(rb"[^\n]+\n?", packet))  # the engine's own complaints have none
+        return b"".join(stamp.string[stamp.end() :] for stamp in stamps if stamp and self._is_new(stamp[1]))
 
     def _is_new(self, stamp: bytes) -> bool:
         time = round(datetime.fromisoformat(stamp.decode()).timestamp() * 10**6)
@@ -107,3 +84,9 @@ class Reading:
         newest, count = self.position
         self.position = (time, 1) if time > newest else (newest, count + (time == newest))
         return True
+
+
+def _open_packets() -> tuple[int, int]:
+    """An engine stamps each part of a line, and writes each apart. In a pipe, its stamps would look like the text's."""
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET if sys.platform == "linux" else socket.SOCK_STREAM)
+    return ours.detach(), theirs.detach()

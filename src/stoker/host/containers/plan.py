@@ -10,7 +10,7 @@ from stoker.host.health import Probe
 # A secret in the command's own environment could steer the command, so only what a file can't hold goes there.
 _LONGEST_IN_A_FILE = 32 << 10
 _LOG_OPTIONS = {
-    "docker": ["--log-driver=local"],  # it rotates by itself
+    "docker": ["--log-driver=json-file", "--log-opt=max-size=50m", "--log-opt=max-file=2"],  # `local` joins long lines
     "podman": ["--log-driver=k8s-file", "--log-opt=max-size=100mb"],
 }
 

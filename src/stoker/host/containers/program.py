@@ -3,11 +3,10 @@
 import asyncio
 import fcntl
 import os
-import pty
 import signal
 import subprocess
 import tempfile
-import termios
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -17,8 +16,9 @@ from stoker.host.containers.errors import EngineError, EngineUnavailable, explai
 from stoker.host.process import Lifeline
 
 PATIENCE = 30.0
-_COMPLAINT_BYTES = 8 << 10
-_TERMINAL_SIZE = (200, 200)  # rows and columns, so that no progress line is cut
+_LAST_OUTPUT_SECONDS = 5
+_COMPLAINT_BYTES, _COMPLAINT_READS = 8 << 10, 32
+_buffer = memoryview(bytearray(256 << 10))  # larger than any packet, of which a shorter read would drop the rest
 
 # Inside a systemd unit, Podman would keep its containers' monitors in the unit's cgroup, to die with the server.
 _WITHHELD = ("INVOCATION_ID", "NOTIFY_SOCKET")
@@ -59,22 +59,22 @@ class Program:
         doing: str,
         arguments: Sequence[str],
         on_output: Callable[[bytes], None],
-        on_terminal: bool = False,
+        open_channel: Callable[[], tuple[int, int]] = os.pipe,
         secret_input: bytes = b"",
         variables: Mapping[str, str] | None = None,
     ) -> None:
         """For work of any length. Both of its outputs go to `on_output` as they come."""
-        loop, complaint = asyncio.get_running_loop(), b""
+        loop, complaint = asyncio.get_running_loop(), deque[bytes](maxlen=_COMPLAINT_READS)
         is_read = asyncio.Event()
-        ours, theirs = pty.openpty() if on_terminal else os.pipe()
+        ours, theirs = open_channel()
 
         def read() -> None:
-            nonlocal complaint
-            data = b""
+            size = 0
             with suppress(OSError):  # how a terminal ends
-                data = os.read(ours, 1 << 16)
-            if data:
-                complaint = (complaint + data)[-_COMPLAINT_BYTES:]
+                size = os.readv(ours, [_buffer])
+            if size:
+                data = bytes(_buffer[:size])
+                complaint.append(data[-_COMPLAINT_BYTES:])
                 on_output(data)
             else:
                 loop.remove_reader(ours)
@@ -82,19 +82,17 @@ class Program:
 
         try:
             with open(theirs, "wb") as output:  # noqa: ASYNC230
-                if on_terminal:
-                    termios.tcsetwinsize(output, _TERMINAL_SIZE)
                 async with self._running(arguments, output, output, secret_input, variables) as process:
                     output.close()
                     loop.add_reader(ours, read)
                     await process.wait()
-            with suppress(TimeoutError):  # something that it started may have kept the pipe
-                await asyncio.wait_for(is_read.wait(), 1)
+            with suppress(TimeoutError):  # something that it started may have kept the channel open
+                await asyncio.wait_for(is_read.wait(), _LAST_OUTPUT_SECONDS)
         finally:
             loop.remove_reader(ours)
             os.close(ours)
         if process.returncode:
-            raise self._failure(doing, complaint)
+            raise self._failure(doing, b"".join(complaint))
 
     def _failure(self, doing: str, complaint: bytes) -> EngineError:
         return explain(self.name, self.address, doing, complaint[-_COMPLAINT_BYTES:].decode(errors="replace"))

@@ -1,6 +1,8 @@
 """How far a pull has come, read from what the engines draw on a terminal."""
 
+import pty
 import re
+import termios
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int], None]  # what is going on, bytes done, bytes in all
@@ -9,6 +11,13 @@ _LAYER = re.compile(r"(?:Copying blob (?:sha256:)?(?P<blob>[0-9a-f]{12})\w*|(?P<
 _SIZES = re.compile(r"([\d.]+) ?([kKMGT]?i?)[Bb] ?/ ?([\d.]+) ?([kKMGT]?i?)[Bb]")
 _DONE = re.compile(r"complete|Already exists|Extracting|Verifying|done|skipped")
 _BREAKS = re.compile(rb"[\r\n]")
+_TERMINAL_SIZE = (200, 200)  # rows and columns, so that no line is cut
+
+
+def open_terminal() -> tuple[int, int]:
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, _TERMINAL_SIZE)
+    return ours, theirs
 
 
 class PullMeter:
