@@ -2,9 +2,10 @@
 
 STOKER_TEST_DOCKER, STOKER_TEST_PODMAN  their unix:// addresses
 STOKER_TEST_REGISTRY                    a registry that both can push to, with the testbed's `busybox` and `python`
+STOKER_TEST_PLAIN_PODMAN                if set, `podman` with no address is that same Podman, and may be used
 STOKER_TEST_NO_SKIPS                    if set, a test here that is skipped fails
 
-scripts/test-engines sets all four.
+scripts/test-engines sets them all.
 """
 
 import json

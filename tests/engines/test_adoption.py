@@ -1,5 +1,6 @@
 """What a restarted server does with containers: its own, and others'."""
 
+import os
 import shutil
 
 import pytest
@@ -100,3 +101,20 @@ def test_an_engine_that_is_down_at_a_restart_is_cleared_once_it_is_back(site, ap
     site.until_state("web", "running")
     wait_for(lambda: old not in site.containers())
     assert len(site.containers()) == 1
+
+
+@pytest.mark.parametrize("engine", ["podman"], indirect=True)
+def test_podman_is_found_behind_docker_host_and_runs_without_its_service_too(site, app):
+    if not os.environ.get("STOKER_TEST_PLAIN_PODMAN"):
+        pytest.skip("set STOKER_TEST_PLAIN_PODMAN")
+    site.pool = {}
+    site.start(env={"DOCKER_HOST": site.engine.address}).apply(served={"image": app})
+    assert site.engine.inspect(*site.containers())["Config"]["CreateCommand"][:2] == ["podman", "--url"]
+
+    site.pool = {"container_engine": "podman"}
+    site.apply(web={"image": app})
+    host = site.ask("web")["host"]
+    site.kill()
+    assert site.start().ask("web")["host"] == host
+    site.run("server", "stop")
+    assert site.containers() == []

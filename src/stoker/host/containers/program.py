@@ -4,13 +4,12 @@ import asyncio
 import fcntl
 import os
 import signal
-import subprocess
 import tempfile
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 from stoker.host.containers.errors import EngineError, EngineUnavailable, explain, hung
 from stoker.host.process import Lifeline
@@ -42,17 +41,21 @@ class Program:
         variables: Mapping[str, str] | None = None,
     ) -> str:
         """Returns its output. `secret_input` is what it reads at /dev/stdin."""
-        try:
-            async with (
-                asyncio.timeout(patience),
-                self._running(arguments, subprocess.PIPE, subprocess.PIPE, secret_input, variables) as process,
-            ):
-                output, complaint = await process.communicate()
-        except TimeoutError:
-            raise hung(self.name, self.address, patience) from None
-        if process.returncode:
-            raise self._failure(doing, complaint or output)
-        return output.decode(errors="replace")
+        # Pipes would never end: Podman's monitor inherits them, and lives as long as its container.
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            try:
+                async with (
+                    asyncio.timeout(patience),
+                    self._running(arguments, stdout, stderr, secret_input, variables) as process,
+                ):
+                    await process.wait()
+            except TimeoutError:
+                raise hung(self.name, self.address, patience) from None
+            stdout.seek(0)
+            stderr.seek(0)
+            if process.returncode:
+                raise self._failure(doing, stderr.read() or stdout.read())
+            return stdout.read().decode(errors="replace")
 
     async def stream(
         self,
@@ -101,8 +104,8 @@ class Program:
     async def _running(
         self,
         arguments: Sequence[str],
-        stdout: int | IO[Any],
-        stderr: int | IO[Any],
+        stdout: IO[bytes],
+        stderr: IO[bytes],
         secret_input: bytes,
         variables: Mapping[str, str] | None,
     ) -> AsyncIterator[asyncio.subprocess.Process]:
@@ -134,6 +137,8 @@ class Program:
             _tie(process.pid, lifeline)
             yield process
         finally:
+            if process.returncode == 0:  # what it has left running is its container's
+                fcntl.fcntl(lifeline.read_end, fcntl.F_SETFL, 0)
             lifeline.cut()
             if process.returncode is None:
                 with suppress(OSError):
