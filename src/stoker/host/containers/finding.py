@@ -1,10 +1,10 @@
 """Which engine a setting means, or which one the user has."""
 
-import asyncio
 import os
 import shutil
 
-from stoker.host.containers.errors import EngineError, EngineUnavailable, hung, unavailable
+from stoker.host.containers import api
+from stoker.host.containers.errors import EngineError, EngineUnavailable
 from stoker.host.containers.program import Program
 
 _PING_SECONDS = 15
@@ -53,20 +53,7 @@ async def _checked(program: Program) -> Program:
 
 async def _at(address: str, presumed: str) -> Program:
     """Podman answers Docker's command too, but then ignores requests for GPUs. Its headers tell it apart."""
-    try:
-        async with asyncio.timeout(_PING_SECONDS):
-            reader, writer = await asyncio.open_unix_connection(address.removeprefix("unix://"))
-            try:
-                writer.write(b"GET /_ping HTTP/1.1\r\nHost: engine\r\nConnection: close\r\n\r\n")
-                head = (await reader.readuntil(b"\r\n\r\n")).lower()
-            finally:
-                writer.close()
-    except TimeoutError:
-        raise hung(presumed, address, _PING_SECONDS) from None
-    except OSError as error:
-        raise unavailable(presumed, address, str(error)) from None
-    except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
-        head = b""
+    head = (await api.get(presumed, address, "/_ping", _PING_SECONDS))[0].lower()
     if b"api-version:" not in head:
         raise EngineUnavailable(f"What listens at {address} is neither Docker nor Podman. Check the address.")
     name = "podman" if b"\nlibpod-" in head else "docker"

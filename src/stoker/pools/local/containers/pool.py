@@ -71,7 +71,7 @@ class Containers:
     async def keep_only(self, needed: Iterable[Pins]) -> None:
         """Lets go of the images and unpacked models of all other revisions."""
         pins = list(needed)
-        self.mounts.keep_only({each.files.key for each in pins if each.files})
+        await asyncio.to_thread(self.mounts.keep_only, {each.files.key for each in pins if each.files})
         await self.images.keep_only(each.image for each in pins)
 
     async def survivors(self, on_problem: Callable[[str], None]) -> list[Survivor]:
