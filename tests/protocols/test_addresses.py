@@ -101,7 +101,8 @@ def test_lists_show_only_what_the_caller_may_call(site):
 
 def test_a_servers_sleep_routes_are_hidden_on_every_way_to_it(site):
     site.need("shy", run=MIRROR, sleep_route="/sleep?level=1", wake_route="/v2/models/shy/generate")
-    for path in ("/endpoints/shy/sleep", "/endpoints/shy/%53leep/?level=2", "/v2/models/shy/generate"):
+    spelt = ("/endpoints/shy/%53leep/?level=2", "/endpoints/%73hy/endpoints/shy/sleep")
+    for path in ("/endpoints/shy/sleep", "/v2/models/shy/generate", *spelt):
         assert site.http.post(path).status_code == 404
     assert site.http.post("/endpoints/shy/sleepy").status_code == 200
 
@@ -111,7 +112,13 @@ def test_a_servers_sleep_routes_are_hidden_on_every_way_to_it(site):
     [
         *("/sleep", "/SLEEP/", "//sleep", "/./sleep", "/a/../sleep", "/a/..;/sleep", "/sleep;x=1", "/%73leep"),
         *("/%2573leep", "/a%2f..%2fsleep", "/\\sleep", "/sleep%3fx", "/sleep%00", "/sleep%20", "//host/sleep"),
-        "/endpoints/m/sleep",
+        *(
+            "/endpoints/m/sleep",
+            "/base/endpoints/m/sleep",
+            "/endpoints/msleep",
+            "/a%3f/%2e%2e/sleep",
+            "/%23/%2e./sleep",
+        ),
     ],
 )
 def test_every_spelling_of_a_hidden_path(path):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import httptools
 
@@ -107,7 +107,8 @@ def _read(target: bytes) -> Address:
         name, rest = unquote(own[1].decode("latin-1")), own[2] or b""
         address = _UNDER_AN_ENDPOINT.get(rest.rstrip(b"/"), Address(Ask.SERVERS_ONLY if rest else Ask.STATE))
         address = Address(Ask.HEALTH_OF_ONE) if rest == b"/" else address
-        return address._replace(name=name, takes_alias=False, path=rest, query=query, prefix=b"/endpoints/" + own[1])
+        prefix = f"/endpoints/{quote(name)}".encode()  # as its server knows it, however the caller spelt it
+        return address._replace(name=name, takes_alias=False, path=rest, query=query, prefix=prefix)
     address = _of_a_platform(unquote(path.decode("latin-1")).strip("/"))
     return address._replace(path=address.path or path, query=query)
 
