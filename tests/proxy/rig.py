@@ -2,6 +2,7 @@
 
 import asyncio
 import http.client
+import inspect
 import socket
 import threading
 from contextlib import suppress
@@ -46,7 +47,10 @@ class Gateway:
         async def call():
             return function(*arguments)
 
-        return asyncio.run_coroutine_threadsafe(call(), self._loop).result(PATIENCE)
+        return self.run(call())
+
+    def run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(PATIENCE)
 
     def publish(self, *ports, canary=(), percent=0):
         def publish():
@@ -75,6 +79,9 @@ class Gateway:
         for wire in self._wires:
             wire.close()
         self.until_open(0)
+        shared = self.do(lambda: inspect.getcoroutinelocals(self._serving.get_coro())["shared"])
+        wait_for(lambda: not shared.connections)
+        buffered = shared.buffered.size
         for upstream in self.route.links:
             self.do(upstream.stop_admitting)
         self.do(self._serving.cancel)
@@ -83,6 +90,7 @@ class Gateway:
         self._thread.join()
         self._loop.close()
         assert not self.faults
+        assert buffered == 0  # each body has been counted off, and only once
 
 
 def request(line="GET /x", headers=b"", body=b"", version="1.1"):

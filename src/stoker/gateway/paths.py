@@ -8,7 +8,7 @@ from stoker.gateway.addresses import Address, Ask, read_address
 from stoker.gateway.answers import Answer, error
 from stoker.gateway.reading import Request
 from stoker.gateway.route import Passage, Passthrough, Route, Translation
-from stoker.gateway.translating import TranslatingCaller, as_posted, headers_of, reworded
+from stoker.gateway.translating import TranslatingCaller, as_posted, headers_of, reworded, unforeseen
 from stoker.protocols import openai, sagemaker
 from stoker.protocols.errors import BadRequest, Dialect
 
@@ -60,6 +60,8 @@ class Routes:
             found = self._refusal(request, address) or self._resolve(request, address)
         except BadRequest as refusal:
             found = error(refusal.status, refusal.code, str(refusal))
+        except Exception as fault:
+            found = unforeseen(fault)
         return reworded(found, address.dialect) if isinstance(found, Answer) else found
 
     def reword(self, request: Request, answer: Answer) -> Answer:

@@ -97,7 +97,8 @@ class Route:
         if not canary_percent:
             self.main.take_over(self.canary)
         self._update_usual()
-        self.description = next((link.description for link in main if link.description), self.description)
+        if main:
+            self.description = main[0].description
         self.canary.use(canary)
         self.main.use(main)
 

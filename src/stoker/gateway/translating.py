@@ -1,5 +1,6 @@
 """Carries another platform's request to a Python model, and its answer back."""
 
+import asyncio
 import re
 import time
 import uuid
@@ -7,7 +8,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from stoker.gateway.answers import JSON, Answer, Caller
+from stoker.gateway.answers import JSON, Answer, Caller, error
 from stoker.gateway.reading import Request
 from stoker.protocols import errors
 from stoker.protocols.errors import Dialect, Failure
@@ -22,6 +23,12 @@ def headers_of(request: Request) -> dict[str, str]:
 
 def as_posted(request: Request, model: str) -> Posted:
     return Posted(model, request.body, headers_of(request), uuid.uuid4().hex, int(time.time()))
+
+
+def unforeseen(fault: Exception) -> Answer:
+    """A translation may run within a replica's link or within control, which one caller's request must not end."""
+    asyncio.get_running_loop().call_exception_handler({"message": "A translation failed.", "exception": fault})
+    return error(500, "internal_error", "Stoker could not translate this request or its answer. Its log has the cause.")
 
 
 def reworded(answer: Answer, dialect: Dialect) -> Answer:
@@ -47,23 +54,29 @@ class TranslatingCaller:
         self._has_begun = False
 
     def answer(self, status: int, body: bytes, headers: bytes = JSON) -> None:
+        reply = self._reply
         if status != 200:
-            failure = reworded(Answer(status, body, headers), self._dialect)
-            if self._has_begun:
-                self._finish(self._reply.breaking_off(failure.body))
-            else:
-                self._caller.answer(*failure)
-        elif self._reply.stream_headers:
-            self._finish(self._reply.ending(body))
+            self._fail(Answer(status, body, headers))
+            return
+        try:
+            body, headers = (reply.ending(body), b"") if reply.stream_headers else reply.whole(body)
+        except Exception as fault:
+            self._fail(unforeseen(fault))
         else:
-            self._caller.answer(200, *self._reply.whole(body))
+            self._finish(body) if reply.stream_headers else self._caller.answer(200, body, headers)
 
     def begin(self, status: int, headers: bytes) -> None:
         self._has_begun = True
         self._caller.begin(status, headers)
 
     def send(self, chunk: bytes) -> None:
-        self._write(self._reply.piece(chunk))
+        try:
+            piece = self._reply.piece(chunk)
+        except Exception as fault:
+            unforeseen(fault)
+            self.cut()  # which, unlike an answer, also stops the stream
+        else:
+            self._write(piece)
 
     def end(self) -> None:
         self._caller.end()
@@ -73,6 +86,10 @@ class TranslatingCaller:
 
     def when_writable(self, callback: Callable[[], None]) -> bool:
         return self._caller.when_writable(callback)
+
+    def _fail(self, answer: Answer) -> None:
+        failure = reworded(answer, self._dialect)
+        self._finish(self._reply.breaking_off(failure.body)) if self._has_begun else self._caller.answer(*failure)
 
     def _write(self, data: bytes) -> None:
         if not self._has_begun:
