@@ -107,3 +107,23 @@ def test_any_body_is_translated_or_refused(text):
         for translate in TRANSLATORS:
             with suppress(BadRequest):
                 translate(Posted("m", text.encode(), {"content-type": content_type}, "id", 0))
+
+
+@pytest.mark.parametrize("odd", ["{0}*=; {0}*0=a", "{0}*=%00''a", "{0}*=utf-8%00", "{0}=utf-7", '{0}="', "{0}"])
+def test_so_is_any_header(odd):
+    form = f"--b\r\nContent-Disposition: form-data; {odd.format('name')}\r\n\r\na\r\n--b--"
+    for content_type, text in [
+        (f"text/csv; {odd.format('charset')}", "a\n+2AA-"),
+        (f"multipart/form-data; {odd.format('boundary')}", form),
+        ("multipart/form-data; boundary=b", form),
+    ]:
+        for translate in TRANSLATORS:
+            with suppress(BadRequest):
+                translate(Posted("m", text.encode(), {"content-type": content_type}, "id", 0))
+
+
+@pytest.mark.parametrize(("content_type", "boundary"), [("BOUNDARY=aB ; x=y", "aB"), ('boundary="*;= *"', "*;= *")])
+def test_a_forms_parameters_may_be_quoted_and_in_any_order(content_type, boundary):
+    head = 'Content-Disposition: form-data; filename="a\\"; name=b"; name=model'
+    body = f"--{boundary}\r\n{head}\r\n\r\nm\r\n--{boundary}--".encode()
+    assert model_named_in(body, f"Multipart/Form-Data;{content_type}") == "m"

@@ -34,7 +34,7 @@ def read(body: bytes, charset: str | None, has_header: bool | None, expects_head
         raise _too_large(f"{MAX_DELIMITERS:,} commas and other delimiters")
     if text.startswith("```"):  # copied from Markdown
         text = text[text.find("\n") :].rstrip().removesuffix("```")
-    if told := re.match(r'"?sep=(.)"?[ \t,;]*(?=\r|\n)', text):  # Excel's own hint
+    if told := re.match(r'"?sep=([^"\r\n])"?[ \t,;]*(?=\r|\n)', text):  # Excel's own hint
         text = text[told.end() :]
     delimiter = told[1] if told else _delimiter(text)
     lines, rows = _rectangle(_rows(text, delimiter))
@@ -72,7 +72,7 @@ def _decode(body: bytes, charset: str | None) -> str:
         raise BadRequest(415, "bad_request", "The body is a workbook or is compressed. Save it as CSV UTF-8.")
     detected = json.detect_encoding(body)
     encoding = charset if charset and detected == "utf-8" else detected
-    if not re.fullmatch(r"utf-?\d.*|(windows|cp|iso|latin|mac|koi8|gb|big5|euc|shift).*|(us-)?ascii", encoding):
+    if not re.fullmatch(r"utf-?(8|16|32).*|(windows|cp|iso|latin|mac|koi8|gb|big5|euc|shift).*|(us-)?ascii", encoding):
         raise BadRequest(415, "bad_request", f"The charset {encoding[:40]!r} is not read. Use UTF-8.")
     try:
         return body.decode(encoding).rstrip("\x1a\0")

@@ -1,13 +1,15 @@
 """What every protocol starts from and arrives at."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from email.message import Message
 from typing import NamedTuple
 
 JSON = b"content-type: application/json\r\n"
 # The last header keeps an nginx in front from collecting the events.
 EVENTS = b"content-type: text/event-stream\r\ncache-control: no-cache\r\nx-accel-buffering: no\r\n"
+
+_PARAMETER = re.compile(r';\s*([^\s;=]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^;]*))')
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,9 @@ class Posted:
     id: str
     time: int
 
-    def content_type(self) -> Message:
-        return parse_header("content-type", self.headers.get("content-type", ""))
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("content-type", "")
 
 
 class Reply:
@@ -53,8 +56,8 @@ def event(data: bytes) -> bytes:
     return b"data: %b\n\n" % data
 
 
-def parse_header(name: str, value: str) -> Message:
-    """For its parameters, which the library takes quadratic time to read."""
-    message = Message()
-    message[name] = value[:1024]
-    return message
+def parse_header(value: str) -> tuple[str, dict[str, str]]:
+    """What it names, in lower case, and its parameters. The `email` package raises on some that are malformed."""
+    value = value[:1024]
+    parameters = {name.lower(): quoted or plain.strip() for name, quoted, plain in _PARAMETER.findall(value)}
+    return value.partition(";")[0].strip().lower(), parameters

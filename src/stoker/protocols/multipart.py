@@ -1,7 +1,5 @@
 """Reads a form's fields, searching its files only for their ends."""
 
-from email.utils import collapse_rfc2231_value
-
 from stoker.protocols.errors import bad_request
 from stoker.protocols.exchange import parse_header
 
@@ -16,7 +14,7 @@ def is_form(content_type: str) -> bool:
 
 def read_form(body: bytes, content_type: str) -> dict[str, memoryview]:
     """The last value of each field."""
-    boundary = parse_header("content-type", content_type).get_boundary() if is_form(content_type) else None
+    boundary = parse_header(content_type)[1].get("boundary") if is_form(content_type) else None
     if not boundary:
         raise bad_request("Send a form, with `Content-Type: multipart/form-data; boundary=...`, as `curl -F` does.")
     delimiter = b"\r\n--" + boundary.encode("latin-1", "replace")
@@ -46,5 +44,5 @@ def _field_name(head: bytes) -> str:
     for line in head.decode("latin-1").split("\r\n"):
         name, _, value = line.partition(":")
         if name.lower() == "content-disposition":
-            return collapse_rfc2231_value(parse_header(name, value).get_param("name", "", header=name))
+            return parse_header(value)[1].get("name", "")
     return ""

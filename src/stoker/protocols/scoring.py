@@ -7,7 +7,7 @@ import msgspec
 
 from stoker.protocols import csv_table, json_body
 from stoker.protocols.errors import BadRequest, bad_request
-from stoker.protocols.exchange import Exchange, Posted, Reply
+from stoker.protocols.exchange import Exchange, Posted, Reply, parse_header
 from stoker.protocols.openai.completions import chat, completions
 from stoker.protocols.openai.embeddings import embeddings
 from stoker.worker.calls import Score
@@ -44,11 +44,10 @@ def invocations(posted: Posted, expects_csv_header: bool = True) -> Exchange:
 
 
 def _exchange(posted: Posted, expects_csv_header: bool) -> Exchange:
-    content_type = posted.content_type()
-    kind = content_type.get_content_type()
+    kind, options = parse_header(posted.content_type.lower())
     if kind in _CSV_TYPES:
-        header = {"present": True, "absent": False}.get(str(content_type.get_param("header")).lower())
-        columns, rows = csv_table.read(posted.body, content_type.get_content_charset(), header, expects_csv_header)
+        header = {"present": True, "absent": False}.get(options.get("header", ""))
+        columns, rows = csv_table.read(posted.body, options.get("charset"), header, expects_csv_header)
         return Exchange(Score(rows, columns, b"{}").pack(), Reply())
     if any(sign in kind for sign in ("parquet", "npy", "image/", "audio/", "recordio", "libsvm")):
         raise BadRequest(415, "bad_request", f"{kind[:100]} is not read. {_SHAPE}")

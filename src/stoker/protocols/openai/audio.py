@@ -1,5 +1,6 @@
 """POST /v1/audio/transcriptions and POST /v1/audio/translations."""
 
+import html
 from typing import Any
 
 import msgspec
@@ -24,14 +25,15 @@ class _Transcription(Reply):
         if self._form == "text":
             return f"{transcript.text}\n".encode(), _PLAIN
         if self._form == "srt":
-            return "".join(f"{at + 1}\n{_cue(segment, ',')}" for at, segment in numbered).encode(), _PLAIN
+            return "".join(f"{at + 1}\n{_cue(one, ',', one.text)}" for at, one in numbered).encode(), _PLAIN
         if self._form == "vtt":
-            return "".join(["WEBVTT\n\n", *(_cue(segment, ".") for _, segment in numbered)]).encode(), _PLAIN
+            cues = (_cue(one, ".", html.escape(one.text, quote=False)) for one in transcript.segments)
+            return "".join(["WEBVTT\n\n", *cues]).encode(), _PLAIN
         fields: dict[str, Any] = {"text": transcript.text}
         if self._form == "verbose_json":
             fields |= {
                 "task": self._settings.get("task", "transcribe"),
-                "language": self._settings.get("language", ""),
+                "language": "english" if "task" in self._settings else self._settings.get("language", ""),
                 "duration": transcript.seconds,
                 "segments": [{"id": at, **msgspec.structs.asdict(segment)} for at, segment in numbered],
             }
@@ -47,7 +49,7 @@ def translation(posted: Posted) -> Exchange:
 
 
 def _exchange(posted: Posted, settings: dict[str, Any]) -> Exchange:
-    fields = multipart.read_form(posted.body, posted.headers.get("content-type", ""))
+    fields = multipart.read_form(posted.body, posted.content_type)
     if not fields.get("file"):
         raise bad_request('The form has no "file", or that is empty.')
     form = multipart.text(fields, "response_format") or "json"
@@ -62,9 +64,9 @@ def _exchange(posted: Posted, settings: dict[str, Any]) -> Exchange:
     return Exchange(call.pack(), _Transcription(form, settings))
 
 
-def _cue(segment: Segment, decimal_mark: str) -> str:
+def _cue(segment: Segment, decimal_mark: str, text: str) -> str:
     def clock(seconds: float) -> str:
         whole, thousandths = divmod(round(seconds * 1000), 1000)
         return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{decimal_mark}{thousandths:03}"
 
-    return f"{clock(segment.start)} --> {clock(segment.end)}\n{' '.join(segment.text.split())}\n\n"
+    return f"{clock(segment.start)} --> {clock(segment.end)}\n{' '.join(text.split())}\n\n"
