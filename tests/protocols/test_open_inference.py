@@ -144,3 +144,10 @@ def test_a_body_is_unpacked_only_up_to_the_limit(site):
 def test_kserves_client_in_both_versions(site):
     script = Path(__file__).with_name("kserve_caller.py")
     subprocess.run([KSERVE_PYTHON, script, site.url, site.token, site.need("echo"), site.need("arrays")], check=True)
+
+
+def test_an_output_with_no_name_answers_to_one_name_only(site):
+    tensor = {"name": "a", "datatype": "INT8", "shape": [1], "data": [1]}
+    body = {"inputs": [tensor], "outputs": [{"name": "first"}, {"name": "second"}]}
+    response = site.http.post(f"/v2/models/{site.need('echo')}/infer", json=body)
+    assert (response.status_code, "no output 'second'" in response.json()["error"]) == (400, True)

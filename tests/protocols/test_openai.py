@@ -1,5 +1,7 @@
 """OpenAI's client, calling users' own classes."""
 
+from functools import partial
+
 import openai
 import pytest
 
@@ -91,6 +93,33 @@ def test_transcription_gives_the_model_the_files_exact_bytes(site, client):
     create = client.audio.transcriptions.create
     assert create(model=site.need("ear"), file=("a.wav", audio), language="de", prompt="x").text == f"de: {audio.hex()}"
     assert create(model="ear", file=b"\x01", response_format="text") == "none: 01\n"
+
+
+def test_translations_and_subtitles(site, client):
+    create = partial(
+        client.audio.translations.create, model=site.need("subtitle", model="models.py:subtitle"), file=b"a"
+    )
+    assert create().text == "translate"
+    assert create(response_format="verbose_json").language == "english"
+    assert create(response_format="vtt").split("\n\n") == [
+        "WEBVTT",
+        "00:00:00.000 --> 00:00:01.500\ntranslate",
+        "00:00:01.500 --> 01:01:01.250\na --&gt; &lt;b&gt; &amp;",
+        "01:01:02.000 --> 01:01:02.000\nc",
+        "",
+    ]
+    for start in ("nan", "inf", "-1"):
+        with pytest.raises(openai.BadRequestError, match="timestamp"):
+            create(response_format="srt", prompt=start)
+    with pytest.raises(openai.BadRequestError, match="no parameter 'task'"):
+        create(model=site.need("ear"))
+
+
+def test_signs_of_life_are_neither_tokens_nor_pieces(site, client):
+    answer = client.completions.create(model="talker", prompt="/think one /think two")
+    assert (answer.choices[0].text, answer.usage.completion_tokens) == ("one two ", 2)
+    joined = site.http.post("/endpoints/talker/predict", json={"instances": ["/think /number"]})
+    assert joined.json() == {"predictions": [[1]]}
 
 
 def test_errors_are_the_clients_own(site, client):

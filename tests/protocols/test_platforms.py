@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.protocols.conftest import events
+
 VERTEX = "/v1/projects/acme/locations/us-central1/endpoints"
 
 
@@ -132,3 +134,21 @@ def test_vertex_predict(site):
     error = site.http.post(path, json={"instances": []}).json()["error"]
     assert (error["code"], error["status"], "at least one" in error["message"]) == (400, "INVALID_ARGUMENT", True)
     assert site.http.post(f"{VERTEX}/other:predict", json={}).json()["error"]["status"] == "NOT_FOUND"
+
+
+def test_vertex_streams(site):
+    path = f"{VERTEX}/{site.need('talker')}:streamRawPredict"
+    with site.http.stream("POST", path, json={"instances": ["one /wait=vertex two /fail"]}) as response:
+        arriving = events(response)
+        assert next(arriving) == {"chunk": "one "}
+        site.stack.open("vertex")
+        second, last = arriving
+    assert (second, last["error"]["status"]) == ({"chunk": "two "}, "INTERNAL")
+    assert site.http.post(path, json={"instances": ["/refuse"]}).json()["error"]["status"] == "INVALID_ARGUMENT"
+    assert site.http.post(f"{VERTEX}/{site.need('mirror')}:streamRawPredict").json()["path"] == "/predict"
+
+
+def test_records_are_put_in_the_order_of_the_first(site):
+    body = {"dataframe_records": [{"a": 1, "b": 2}, {"c": 5, "b": 4, "a": 3}]}
+    rows = site.http.post(f"/endpoints/{site.need('echo')}/invocations", json=body).json()["predictions"]
+    assert list(rows[1].items()) == [("a", 3), ("b", 4), ("c", 5)]

@@ -130,6 +130,9 @@ def test_whisper_transcribes(site, hub):
     assert create(model=name, file=SPEECH).text == expected.strip()
     assert 0 == timed.segments[0].start < timed.segments[-1].end <= timed.duration + 1
     assert create(model=name, file=SPEECH, response_format="srt").startswith("1\n00:00:00,000 --> 00:00:0")
+    translated = site.openai().audio.translations.create(model=name, file=SPEECH, response_format="vtt")
+    assert translated.startswith("WEBVTT\n\n00:00:00.000 --> 00:00:0")
+    assert max(expected.split(), key=len).strip(".,") in translated
     with pytest.raises(openai.BadRequestError, match="not a WAV"):
         create(model=name, file=b"text")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -63,7 +63,7 @@ def _stream(model: Model, call: calls.Stream) -> Work:
     instances, parameters = bodies.read_request(call.body, model.top_level_parameters)
     with closing(model.stream(instances[0], parameters)) as pieces:
         for piece in pieces:
-            yield None if isinstance(piece, str) and not piece else bodies.encode(piece)
+            yield bodies.encode(piece) if bodies.is_sent(piece) else None
     return b""
 
 
@@ -101,9 +101,12 @@ def _transcription(model: Model, call: calls.Transcribe) -> Asked:
     return Asked([instance], parameters, bodies.as_builtins, answer)
 
 
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
 class _Chunk(msgspec.Struct):
     text: str
-    timestamp: tuple[float, float | None]  # Whisper leaves the last end open when the audio stops in mid-sentence
+    timestamp: tuple[_Seconds | None, _Seconds | None]  # Whisper leaves one open where the audio cuts a sentence
 
 
 class _Heard(msgspec.Struct):
@@ -114,10 +117,12 @@ class _Heard(msgspec.Struct):
 def _transcript(prediction: Any, seconds: float) -> calls.Transcript:
     try:
         heard = _Heard(prediction) if isinstance(prediction, str) else msgspec.convert(prediction, _Heard)
-    except msgspec.ValidationError:
-        raise Refused('This model does not transcribe: its prediction is not a string or {"text": "..."}.') from None
-    segments = [
-        calls.Segment(chunk.timestamp[0], chunk.timestamp[1] or max(seconds, chunk.timestamp[0]), chunk.text)
-        for chunk in heard.chunks or [_Chunk(heard.text, (0, seconds))]
-    ]
+    except msgspec.ValidationError as error:
+        raise Refused(f'This model does not transcribe: it gave no string or {{"text": "..."}}. {error}.') from None
+    segments: list[calls.Segment] = []
+    for chunk in heard.chunks or [_Chunk(heard.text, (0, seconds))]:
+        start, end = chunk.timestamp
+        if start is None:
+            start = segments[-1].end if segments else 0
+        segments.append(calls.Segment(start, max(seconds, start) if end is None else end, chunk.text))
     return calls.Transcript(heard.text.strip(), segments, seconds or segments[-1].end)

@@ -69,6 +69,11 @@ def as_predictions(result: Any, count: int, keeps_arrays: bool = False) -> list[
     return list(rows)
 
 
+def is_sent(piece: Any) -> bool:
+    """An empty string in a stream is only a sign of life."""
+    return not isinstance(piece, str) or bool(piece)
+
+
 def encode(predictions: Any) -> bytes:
     try:
         return _encode(predictions)

@@ -13,8 +13,9 @@ def to_instances(model: Model, call: Score) -> list[Any]:
     if isinstance(table, dict):
         columns, table = list(table), _rows_of_columns(table)
     if isinstance(table[0], dict):
-        first = list(table[0])  # a model that goes by position must get every row in one order
-        return [model.from_record({name: row[name] for name in first if name in row} | row) for row in table]
+        places = {name: at for at, name in enumerate(table[0])}  # a model that goes by position needs one order
+        rows = (sorted(row.items(), key=lambda cell: places.get(cell[0], len(places))) for row in table)
+        return [model.from_record(dict(row)) for row in rows]
     if columns is None:
         return [row[0] if len(row) == 1 and isinstance(row[0], str) else row for row in table]
     for position, row in enumerate(table):

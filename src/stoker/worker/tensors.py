@@ -71,10 +71,8 @@ def to_outputs(predictions: list[dict[str | None, Kept]], wanted: dict[str, bool
     if any(one.keys() != columns.keys() for one in predictions):
         whole = [one.get(None) or Kept({name: part.value for name, part in one.items()}, None) for one in predictions]
         columns = {None: whole}
-    if None in columns:  # it has no name of its own, so it answers to any
-        return [column(name, columns[None], is_binary) for name, is_binary in (wanted or {UNNAMED: in_binary}).items()][
-            :1
-        ]
+    if None in columns:  # it has no name of its own, so it answers to any one
+        columns = {next(iter(wanted), UNNAMED): columns[None]}
     names = choose([str(name) for name in columns], wanted, in_binary)
     return [column(name, columns[name], is_binary) for name, is_binary in names.items()]
 

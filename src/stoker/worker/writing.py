@@ -1,5 +1,6 @@
 """Text generation as OpenAI's routes ask for it: choices, stop strings, a limit of tokens, and the count."""
 
+import io
 from collections.abc import Collection, Generator
 from contextlib import closing
 from typing import Any
@@ -40,20 +41,19 @@ def write(model: Model, call: Write) -> Work:
     for choice in range(len(call.prompts) * call.choices_each):
         which, repeat = divmod(choice, call.choices_each)
         seed = {"seed": settings["seed"] + repeat} if type(settings.get("seed")) is int else {}
-        tally, parts = Tally(call.max_tokens), []
+        tally, whole = Tally(call.max_tokens), io.StringIO()
         pieces = model.write(bodies.decode(call.prompts[which]), settings | seed, tally)
         with closing(_until_stop(choice, pieces, call.stop, tally)) as texts:
             for text in texts:
                 if call.is_streamed:
                     yield _pack(text) if text.text or text.finish_reason else None
                     continue
-                parts.append(text.text)
-                room -= max(1, len(text.text))
+                room -= whole.write(text.text)
                 if room < 0:
                     limit = f"{MAX_UNSTREAMED_CHARACTERS:,} characters"
                     raise Refused(f"The answer is over {limit}. Set max_tokens, or stream it.", 413, "too_large")
                 if text.finish_reason:
-                    written.choices.append(Text(choice, "".join(parts), text.finish_reason))
+                    written.choices.append(Text(choice, whole.getvalue(), text.finish_reason))
                 yield None
         written.prompt_tokens += 0 if repeat else tally.read
         written.completion_tokens += tally.written
@@ -81,7 +81,7 @@ def _until_stop(
 
 
 def _overlap(text: str, stop: str) -> int:
-    return next((size for size in range(len(stop) - 1, 0, -1) if text.endswith(stop[:size])), 0)
+    return next((size for size in range(min(len(text), len(stop) - 1), 0, -1) if text.endswith(stop[:size])), 0)
 
 
 def _pack(value: Text | Written) -> bytes:

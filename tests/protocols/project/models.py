@@ -47,6 +47,10 @@ class Talker:
                 wait_at(name)
             elif order == "/count":
                 yield from self._count(name)
+            elif order == "/think":
+                yield from [""] * 100
+            elif order == "/number":
+                yield 1
             elif order == "/refuse":
                 raise ValueError("no good")
             elif order == "/fail":
@@ -82,6 +86,14 @@ class Later:
 
 def listen(instances, language="none"):
     return [f"{language}: {base64.b64decode(instance['b64']).hex()}" for instance in instances]
+
+
+def subtitle(instances, task="transcribe", return_timestamps=False, prompt="0"):
+    times = [(float(prompt), 1.5), (None, 3661.25), (3662, None)]
+    chunks = [
+        {"text": text, "timestamp": time} for text, time in zip([task, " a --> <b>\n\n&", "c"], times, strict=True)
+    ]
+    return [{"text": task, "chunks": chunks if return_timestamps else []}]
 
 
 def shout(instances):

@@ -62,7 +62,7 @@ class Model(ABC):
             for piece in pieces:
                 if not isinstance(piece, str):
                     raise Refused(f"This model does not write text: it gave a {type(piece).__name__}, not a string.")
-                tally.written += 1
+                tally.written += bodies.is_sent(piece)
                 yield str(piece)
 
     def infer(self, call: Infer) -> list[Tensor] | None:

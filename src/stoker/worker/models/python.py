@@ -7,6 +7,7 @@ from functools import cache
 from types import AsyncGeneratorType, CoroutineType, ModuleType
 from typing import Any
 
+from .. import bodies
 from ..errors import CannotLoad, Refused
 from ..messages import PythonModel
 from . import torch_parts
@@ -68,7 +69,7 @@ class UserModel(Model):
 
     def _joined(self, instances: list[Any], /, **parameters: Any) -> list[Any]:
         """predict(), for a model that has only stream()."""
-        each = [list(self.stream(instance, parameters)) for instance in instances]
+        each = [list(filter(bodies.is_sent, self.stream(instance, parameters))) for instance in instances]
         return ["".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces for pieces in each]
 
     def open_card(self) -> None:
