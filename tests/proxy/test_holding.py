@@ -159,12 +159,32 @@ def test_a_health_probe_is_passed_on_but_is_not_use(gateway, server):
     assert not gateway.demand.is_set()
 
 
-def test_a_server_that_is_not_listening_gets_a_502_that_says_so(gateway):
+@pytest.mark.parametrize("sent_first", [3, 6])
+def test_a_request_whose_connection_is_refused_waits_for_the_next_replica(gateway, closing, sent_first):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        response = gateway.publish(unheard.getsockname()[1]).http.get("/x")
-    assert (response.status_code, response.json()["code"]) == (502, "server_unreachable")
-    assert "Connection refused" in response.json()["error"]
+        gateway.publish(unheard.getsockname()[1])
+        caller = gateway.ask("POST /x", b"Content-Length: 6\r\n", b"abcdef"[:sent_first])
+        wait_for(lambda: gateway.route.main.held)
+        assert code(gateway.ask("GET /health")) == (503, "server_unreachable")
+    caller.send(b"abcdef"[sent_first:])
+    server = closing(Scripted())
+    gateway.publish(server.port)
+    taken = server.take()
+    assert taken.body(taken.headers) == b"abcdef"
+    taken.send(OK)
+    assert caller.answer()[::2] == (200, b"ok")
+
+
+def test_a_server_that_hangs_up_gets_no_more_until_it_is_vouched_for(gateway, server):
+    first = gateway.ask()
+    server.take().close()
+    assert code(first) == (502, "bad_answer")
+    second = gateway.ask()
+    wait_for(lambda: gateway.route.main.held)
+    gateway.do(gateway.upstreams[0].vouch)
+    server.take(OK)
+    assert second.answer()[0] == 200
 
 
 def test_held_requests_follow_the_endpoint_from_a_server_to_a_model_and_back(gateway, closing):

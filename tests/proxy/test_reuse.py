@@ -3,6 +3,7 @@
 import pytest
 
 from stoker.gateway.proxy import channel
+from tests.harness import wait_for
 from tests.proxy.rig import OK, request
 
 
@@ -69,5 +70,7 @@ def test_a_request_that_the_server_drops_is_not_sent_again(gateway, server, prov
     taken = server.take(OK)
     assert taken.head()[0] == "GET /dropped HTTP/1.1"
     taken.close()
+    wait_for(lambda: gateway.route.main.held)
+    gateway.do(gateway.upstreams[0].vouch)
     assert server.take(OK).line == "GET /next HTTP/1.1"
     assert [proven.answer()[0] for _ in range(3)] == [200, 502, 200]

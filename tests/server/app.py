@@ -38,6 +38,8 @@ class Handler(BaseHTTPRequestHandler):
             use(query)
         elif route == "/exit":
             os._exit(3)
+        elif route == "/hang-up":
+            return
         elif route == "/wait":
             (FOLDER / f"{query}.reached").touch()
             while not (FOLDER / f"{query}.open").exists():

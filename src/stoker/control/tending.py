@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from stoker.control.slot import Slot
 
 _CHECK_SECONDS = 10
+_DOUBT_SECONDS = 0.05
 
 
 class Tending:
@@ -21,7 +22,8 @@ class Tending:
         self, fleet: "Fleet", slot: "Slot", server: Server, link: Upstream, on_end: Callable[[], None]
     ) -> None:
         self._fleet, self._slot, self._server, self._link = fleet, slot, server, link
-        self._tasks = [asyncio.create_task(self._await_end(on_end)), asyncio.create_task(self._check_health())]
+        duties = (self._await_end(on_end), self._check_health(), self._settle_doubts())
+        self._tasks = [asyncio.create_task(duty) for duty in duties]
 
     def limit_the_drain(self) -> None:
         """A WebSocket or an endless stream would otherwise hold the card for good."""
@@ -49,6 +51,12 @@ class Tending:
             if not is_healthy and monotonic() > well_at + (limit := fleet.policy.predict_timeout):
                 self._slot.give_up(f"was unhealthy for {format_duration(limit)} ({server.trouble})")
                 return
+
+    async def _settle_doubts(self) -> None:
+        while await self._link.in_doubt.wait():
+            if await self._server.is_healthy() is not None:  # any answer shows that it is there
+                self._link.vouch()
+            await asyncio.sleep(_DOUBT_SECONDS)
 
     async def _cut_off_after(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -35,7 +35,7 @@ class Carrier(Protocol):
 
 class Sender(Protocol):
     def resolve_again(self) -> None:
-        """Its held request has been handed back, because the address now means something else."""
+        """Its request has been handed back unsent: the address now means something else, or the replica is gone."""
 
 
 class Held(NamedTuple):

@@ -16,7 +16,7 @@ TRIAL_SECONDS = 0.1
 class User(Protocol):
     def on_open(self) -> None: ...
 
-    def on_unreachable(self, failure: OSError) -> None: ...
+    def on_unreachable(self) -> None: ...
 
     def on_room(self) -> None: ...
 
@@ -79,9 +79,9 @@ class Channel(asyncio.Protocol):
     async def _connect(self, port: int) -> None:
         try:
             await asyncio.get_running_loop().create_connection(lambda: self, "127.0.0.1", port)
-        except OSError as failure:
+        except OSError:
             if self.user:
-                self.user.on_unreachable(failure)
+                self.user.on_unreachable()
 
 
 class Spares:

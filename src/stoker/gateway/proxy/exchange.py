@@ -1,11 +1,11 @@
 """One request and its answer, between a caller and a server. Each side is read only as fast as the other takes it."""
 
 import asyncio
-import os
 from http import HTTPStatus
 from typing import Protocol
 
 from stoker.gateway.answers import JSON, Answer, Caller, error
+from stoker.gateway.lane import Sender
 from stoker.gateway.proxy.channel import Channel
 from stoker.gateway.proxy.headers import BadMessage, Front, inbound, outbound, request_head
 from stoker.gateway.proxy.parsing import SWITCHING
@@ -13,7 +13,7 @@ from stoker.gateway.reading import Request
 from stoker.gateway.route import Passage
 
 
-class Visitor(Caller, Protocol):
+class Visitor(Caller, Sender, Protocol):
     """A caller whose request is for a server."""
 
     def begin(self, status: int, headers: bytes, has_length: bool = False) -> None: ...
@@ -27,6 +27,7 @@ class Visitor(Caller, Protocol):
 
 class Replica(Protocol):
     port: int
+    in_doubt: asyncio.Event
 
     def on_heard(self, is_use: bool) -> None: ...
 
@@ -89,10 +90,11 @@ class Exchange:
         if not self._is_uploaded:  # not at once, since this may be called from the middle of the route's queue
             asyncio.get_running_loop().call_soon(self._caller.advance)
 
-    def on_unreachable(self, failure: OSError) -> None:
-        cause = os.strerror(failure.errno) if failure.errno else failure
-        message = f"{self._passage.route.name}'s server could not be reached ({cause}), so it never had the request."
-        self.answer(*error(502, "server_unreachable", f"{message} Try again.", retry_after=1))
+    def on_unreachable(self) -> None:
+        """The server never had the request, so it can go to another replica, or wait for one."""
+        self._replica.in_doubt.set()
+        self.cancel()
+        self._caller.resolve_again()
 
     def on_room(self) -> None:
         if not self._is_uploaded:
@@ -114,6 +116,7 @@ class Exchange:
             self.cancel()
             self._caller.end()
         else:
+            self._replica.in_doubt.set()  # an engine's port accepts connections for a while after its container's end
             self._fail("closed the connection before it answered")
 
     def _begin_answer(self, channel: Channel) -> None:

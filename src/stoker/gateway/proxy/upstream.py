@@ -1,5 +1,6 @@
 """The gateway's way to one replica that is an HTTP server."""
 
+import asyncio
 from collections.abc import Callable, Sized
 from time import monotonic
 
@@ -18,6 +19,7 @@ class Upstream:
         self.port = port
         self.is_lost = False  # control watches the process, since a failed connection proves nothing
         self.is_admitting = True
+        self.in_doubt = asyncio.Event()  # a connection failed, so requests are held until control vouches for it
         self.description: bytes | None = None
         self.owed: dict[int, Exchange] = {}
         self.last_progress = 0.0  # of requests that are use
@@ -25,13 +27,20 @@ class Upstream:
         self._glances: set[Exchange] = set()  # not use, so nothing waits for them
         self._spares = Spares()
         self._on_news = on_news
+        self._on_room: Callable[[], None] = lambda: None
 
     def feed_from(self, held: Sized, on_room: Callable[[], None]) -> None:
-        """It has room for as long as it is admitting."""
+        self._on_room = on_room
+
+    def vouch(self) -> None:
+        self.in_doubt.clear()
+        self._on_room()
 
     def forward(self, request_id: int, body: bytes, caller: Caller) -> bool:
         assert isinstance(caller, Exchange)
-        if not self.is_admitting or (not caller.is_use and len(self._glances) >= _MOST_GLANCES):
+        if not self.is_admitting or self.in_doubt.is_set():
+            return False
+        if not caller.is_use and len(self._glances) >= _MOST_GLANCES:
             return False
         if caller.is_use:
             if not self.owed:
