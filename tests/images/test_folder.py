@@ -45,6 +45,15 @@ def test_an_edit_changes_only_its_own_part_of_the_folder(project):
     assert changed_by({"fetch.py": "pass"}) == {"project/fetch.py", "install/project/fetch.py"}
 
 
+def test_another_endpoints_weights_stay_out(project):
+    file = write_project(project, {**TRIPLER, "others/factor": "4"}) / "stoker.yaml"
+    document = json.loads(file.read_text())
+    for name in ("others", "missing"):
+        document["endpoints"][name] = {"model": "model.py:Model", "files": name}
+    file.write_text(json.dumps(document))
+    assert [name for name in contents(write_folder(project)) if name.endswith("factor")] == ["weights/factor"]
+
+
 def test_stoker_comes_from_the_running_copy_and_the_users_text_is_not_in_the_dockerfile(project):
     folder = write_folder(write_project(project, setup="echo one\nFROM two", env={"A": "three\nRUN four"}))
     assert (folder / "install/src/stoker/worker/launch.py").is_file()

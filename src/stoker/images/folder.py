@@ -52,8 +52,9 @@ async def write_folder(request: Request, stage: Stage) -> dict[str, str]:
     """Returns the secrets that the engine has to lend to the build, by variable."""
     spec, project = request.spec, request.file.path.parent
     secrets = {variable: os.environ[name] for variable, name in spec.secrets.items() if os.environ.get(name)}
+    endpoints, fetcher = request.file.project.endpoints, Fetcher(request.downloads)
     inputs = await find_inputs(
-        request.name, spec, project, request.left_out, Fetcher(request.downloads), spec.env | secrets, request.progress
+        request.name, endpoints, project, request.left_out, fetcher, spec.env | secrets, request.progress
     )
     for name, selection in ((CODE, inputs.code), (WEIGHTS, inputs.weights)):
         stage.copy_all(selection.root, selection.files, name) if selection else stage.make(name)

@@ -27,14 +27,15 @@ def weights_key(spec: EndpointSpec) -> str:
 
 async def find_inputs(
     name: str,
-    spec: EndpointSpec,
+    endpoints: Mapping[str, EndpointSpec],
     project: Path,
     left_out: Collection[Path],
     fetcher: Fetcher,
     credentials: Mapping[str, str],
     progress: Progress,
 ) -> Inputs:
-    by_name, trees = gather({name: spec}, project, left_out, progress)
+    spec = endpoints[name]
+    by_name, trees = gather({name: spec}, project, left_out, progress, neighbours=endpoints.values())
     pins, key = by_name[name], weights_key(spec)
     code = _selection(trees[pins.code.key]) if pins.code else None
     if pin := getattr(pins, key):

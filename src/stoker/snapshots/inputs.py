@@ -1,7 +1,8 @@
 """Finds and hashes the local files that endpoints need: the project's code, and weights."""
 
 import os
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,9 +20,16 @@ _Place = tuple[str, str]  # an endpoint's name, and a field of its Pins
 
 
 def gather(
-    endpoints: Mapping[str, EndpointSpec], folder: Path, left_out: Collection[Path], progress: Progress
+    endpoints: Mapping[str, EndpointSpec],
+    folder: Path,
+    left_out: Collection[Path],
+    progress: Progress,
+    neighbours: Iterable[EndpointSpec] = (),
 ) -> tuple[dict[str, Pins], dict[str, Tree]]:
-    """Pins by endpoint, and trees by key. All that can be checked is checked before anything is hashed."""
+    """Pins by endpoint, and trees by key. All that can be checked is checked before anything is hashed.
+
+    The weights of `neighbours`, the project's other endpoints, are kept out of the code as well.
+    """
     folder, work = folder.resolve(), _Work()
     selections: dict[_Place, Selection] = {}
     for name, spec in endpoints.items():
@@ -31,7 +39,8 @@ def gather(
                 if selection := work.once(arguments, (name, setting), partial(select, *arguments, left_out)):
                     selections[name, setting] = selection
     if users := {name: spec for name, spec in endpoints.items() if code.needs_code(spec)}:
-        selection = _select_code(users, folder, left_out, set(selections.values()), work)
+        local_weights = {*selections.values(), *_weights_of(neighbours, folder, left_out)}
+        selection = _select_code(users, folder, left_out, local_weights, work)
         selections |= {(name, "code"): selection for name in users if selection}
     work.raise_mistakes()
 
@@ -84,6 +93,14 @@ class _Work:
     def raise_mistakes(self) -> None:
         if self._mistakes:
             raise Mistakes(self._mistakes)
+
+
+def _weights_of(specs: Iterable[EndpointSpec], folder: Path, left_out: Collection[Path]) -> Iterator[Selection]:
+    for spec in specs:
+        for is_model, reference in ((True, spec.model), (False, spec.files)):
+            if isinstance(reference, PathModel):
+                with suppress(SpecError):  # another endpoint's mistake
+                    yield select(reference.path, folder, is_model, spec.trust_remote_code, left_out)
 
 
 def _select_code(
