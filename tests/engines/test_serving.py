@@ -147,6 +147,23 @@ def test_a_group_shares_localhost_and_ends_together(site, app):
     wait_for(lambda: not site.containers())
 
 
+def test_a_group_whose_silent_member_ends_at_once_does_not_replace_a_good_one(site, app):
+    front = {"image": app, "port": 9000}
+    site.start().apply(web={"containers": {"front": front}})
+    said = site.apply(web={"containers": {"front": front, "last": {"image": app, "run": "exit 4"}}}, code=1)
+    assert "exited with code 4 in container last" in said
+    assert site.client.workload("web").revision == 1
+
+
+def test_a_dead_container_fails_only_the_request_that_it_had(site, app):
+    site.start().apply(web={"image": app})
+    site.ask("web")
+    killing = site.http.post(f"{site.gateway}/endpoints/web/sh", content="kill -9 $PPID")
+    assert killing.status_code == 502
+    statuses = [site.http.get(f"{site.gateway}/endpoints/web/").status_code for _ in range(20)]
+    assert statuses == [200] * 20
+
+
 def test_a_shell_line_is_stopped_in_good_order_and_a_stubborn_one_is_killed(site, app):
     site.start().apply(
         polite={
@@ -165,9 +182,14 @@ def test_a_shell_line_is_stopped_in_good_order_and_a_stubborn_one_is_killed(site
 def test_failed_starts_say_why_and_leave_nothing(site, app):
     crash = "echo loading; printf 'torch.OutOfMemoryError: CUDA out of memory' >&2; exit 3"
     unknown_user = site.derive(app, "USER nobody-of-that-name")
+    (site.project / ".gitignore").write_text("weights")
+    (site.project / "weights").touch()
+    (site.project / "Dockerfile").write_text(f"FROM {site.engine.registry}/busybox\nCOPY weights /")
     site.start()
     site.apply(
         code=1,
+        ignored={"build": "."},
+        flags={"image": f"{site.engine.registry}/busybox", "args": ["--port", "80"]},
         crash={"image": app, "run": crash},
         hungry={"image": app, "run": "python -c 'b\"x\" * 10**9'", "memory": "50MiB"},
         absent={"image": f"{site.engine.registry}/no-such-image"},
@@ -177,6 +199,8 @@ def test_failed_starts_say_why_and_leave_nothing(site, app):
     )
     details = {workload.name: workload.detail for workload in site.client.workloads()}
     for name, words in {
+        "ignored": "add the line `!NAME` to .stokerignore",
+        "flags": "the first of `args` is the program",
         "crash": "exited with code 3 while it was starting. It ran out of GPU memory",
         "hungry": "killed for lack of host memory while it was starting. Raise `memory`",
         "absent": "The registry has no such image",

@@ -47,6 +47,8 @@ def test_it_speaks_the_gateways_other_protocols(shared):
     assert shared.get("/openai/v1/models").json()["models"] == ["acme/tripler", "m", "renamed"]
     assert shared.http.post(f"{shared.url}/ping").status_code == 200
     assert (shared.get("/predict").status_code, shared.get("/nothing").status_code) == (405, 404)
+    assert "This container serves '" in shared.get("/v2/models/another").json()["error"]
+    assert "chat/completions" in shared.http.post(f"{shared.url}/v1/responses", json={"model": "m"}).text
     assert "ignoring --grpc_port" in shared.log
 
 

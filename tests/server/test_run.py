@@ -4,6 +4,7 @@ import os
 import pty
 import socket
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -16,8 +17,11 @@ def events(stack, name):
 
 @pytest.fixture
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
+    """Above those that Stoker gives out, and below those that the system does."""
+    for port in range(30000 + os.getpid() % 2000, 32768):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    pytest.fail("No port is free.")
 
 
 def test_it_sleeps_and_wakes_at_its_address_with_only_what_it_was_given(stack, app, threads):
@@ -73,6 +77,13 @@ def test_a_server_that_puts_itself_in_the_background_with_no_health_route(stack,
     assert not is_running(pid)
 
 
+def test_a_server_that_hangs_up_on_one_request_serves_the_next(stack, app):
+    stack.start().apply(a=app())
+    pid = stack.get("a", "/about").json()["pid"]
+    assert stack.get("a", "/hang-up").json()["code"] == "bad_answer"
+    assert stack.get("a", "/about").json()["pid"] == pid
+
+
 @pytest.mark.slow
 def test_failures_are_put_into_plain_words(stack, app, free_port):
     said = stack.start().apply(
@@ -90,6 +101,7 @@ def test_failures_are_put_into_plain_words(stack, app, free_port):
         f"not ready after 6 s: it listens on port {free_port}, not",
     ):
         assert words in said
+    assert "`stoker logs deaf` has its output." in said
     assert stack.get("typo", "/about").json()["code"] == "start_failed"
 
 

@@ -233,6 +233,7 @@ endpoints:
   e: {model: hf:a/b, port: 80}  #! does not go with a Python `model`
   f: {imgae: ocr, port: 80}  #! Did you mean `image`
   g: {containers: {web: {image: web}}}  #! Give the `port`
+  h: {model: hf:a/b, engine: vllm, gpu: 0}  #! built for the CPU
 """
     found = mistakes(text)
     assert "Keep one of the two" in found.pop(9).message  # `build` beside `image`, as well as being outside

@@ -78,6 +78,8 @@ def report(outcome: "Outcome", with_output: bool = True) -> None:
     for line in outcome.output if with_output else ():
         note(f"{outcome.name} | {line}")
     note(f"Error: {outcome.name}: {outcome.text}")
+    if outcome.output and not with_output:
+        note(f"`stoker logs {outcome.name}` has its output.")
     if "FileNotFoundError" in outcome.text:
         note("A model runs in a snapshot, which leaves out what .gitignore does. Give it weights with `files`.")
 

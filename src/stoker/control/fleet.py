@@ -56,6 +56,11 @@ class Fleet:
         return self._preparing is not None and not self._preparing.done()
 
     @property
+    def noun(self) -> str:
+        """What messages call one of its replicas."""
+        return "server" if self.version.spec.is_server else "model"
+
+    @property
     def is_empty(self) -> bool:
         return not (self.slots or self.dozers)
 
@@ -157,10 +162,10 @@ class Fleet:
     def on_lost(self, how: str, cause: str, was_provoked: bool, lifetime: float) -> None:
         self._unprovoked_exits = 0 if was_provoked else self._unprovoked_exits + 1
         if is_crash_loop(self._unprovoked_exits, lifetime):
-            failure = f"The model's process keeps ending soon after it starts. Last time it {how}. {cause}"
+            failure = f"The {self.noun}'s process keeps ending soon after it starts. Last time it {how}. {cause}"
             self._fail(StartFailed(failure.strip()), backoff(self._unprovoked_exits))
         else:
-            self.reporter.event(f"the model's process {how}; replacing it{f'. {cause}' * bool(cause)}")
+            self.reporter.event(f"the {self.noun}'s process {how}; replacing it{f'. {cause}' * bool(cause)}")
             self.is_summoned = True
             self.on_change()
 

@@ -41,7 +41,7 @@ def when_stopping() -> Refusal:
 def waiting_for(fleet: Fleet, is_for_callers: bool = False) -> str:
     """Callers are not told what else runs on the cards."""
     if fleet.build is None and not any(slot.stage is Stage.LOADING for slot in fleet.slots):
-        return "its image" if fleet.version.spec.is_in_containers else "the model's files to be fetched"
+        return "its image" if fleet.version.spec.is_in_containers else f"the {fleet.noun}'s files to be fetched"
     for slot in fleet.slots:
         if slot.stage is Stage.WAITING and slot.waiting:
             return "room on a GPU" if is_for_callers else slot.waiting.reason

@@ -85,8 +85,9 @@ class Slot:
             self.link.close(error(status, code, message) if code else _STOPPED)
 
     def give_up(self, symptom: str) -> None:
-        self._fleet.reporter.event(f"the model {symptom}; replacing it (`predict_timeout` sets the limit)")
-        self.abort(504, "model_hung", f"The model {symptom}, and is being replaced.")
+        noun = self._fleet.noun
+        self._fleet.reporter.event(f"the {noun} {symptom}; replacing it (`predict_timeout` sets the limit)")
+        self.abort(504, "model_hung", f"The {noun} {symptom}, and is being replaced.")
         self._fleet.is_summoned = True
         self._fleet.on_change()
 
@@ -203,7 +204,7 @@ class Slot:
                 fleet.is_summoned = True
                 return None
             try:
-                await server.become_ready(fleet.reporter)
+                await server.become_ready(fleet.reporter, is_trial=not fleet.is_proven)
             finally:
                 fleet.progress = None
         return self.replica
@@ -242,7 +243,7 @@ class Slot:
             return
         how = await replica.stop() if replica else ""
         if link:
-            message = f"The model's process {how} before it answered, and is being replaced."
+            message = f"The {fleet.noun}'s process {how} before it answered, and is being replaced."
             link.close(error(502, "model_crashed", message))
             if was_lost:
                 cause = replica.likely_cause() if isinstance(replica, Server) else ""
@@ -257,7 +258,7 @@ class Slot:
             async with asyncio.timeout(limit if math.isfinite(limit) else None):
                 yield
         except TimeoutError:
-            message, server = f"The model was not ready after {format_duration(limit)}", self.replica
+            message, server = f"The {self._fleet.noun} was not ready after {format_duration(limit)}", self.replica
             why = f": {server.trouble}. {server.likely_cause()}".rstrip() if isinstance(server, Server) else "."
             raise StartFailed(f"{message}{why} If it needs longer, raise `start_timeout`.") from None
 

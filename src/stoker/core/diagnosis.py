@@ -51,6 +51,10 @@ _SIGNS = {
     r"\bMemoryError|Cannot allocate memory|std::bad_alloc": "It ran out of host memory.",
     r"(?i:address already in use)": "Its port is taken. Have it listen on $PORT.",
     r"(?i:exec format error)": "It is built for another type of processor, or a script lacks its #! line.",
+    r"failed to exec pid1|\[FATAL tini \(\d+\)\] exec|executable file not found": (
+        "Its program was not found, or can't be run. In an image with no entry point, the first of `args` is the "
+        "program."
+    ),
     r"No module named": "A Python package is missing. Add it to `requirements`, or to the image.",
     r"KeyError: .AIP_": "It expects Vertex AI's variables. Set `platform: vertex`.",
 }

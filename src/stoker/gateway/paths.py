@@ -13,6 +13,11 @@ from stoker.protocols import openai, sagemaker
 from stoker.protocols.errors import BadRequest, Dialect
 
 _NO_SUCH_ROUTE = error(404, "no_such_route", "Nothing answers here. Send predictions to POST /endpoints/NAME/predict.")
+_NO_SUCH_OPENAI_ROUTE = error(
+    404,
+    "no_such_route",
+    "Of OpenAI's routes, a Python model has chat/completions, completions, embeddings and audio/transcriptions.",
+)
 _HIDDEN = error(404, "no_such_route", "This route is not reachable through the gateway.")
 _READS = (b"GET", b"HEAD")
 _POSTED = (Ask.PREDICT, Ask.TRANSLATE, Ask.REPOSITORY)
@@ -98,12 +103,13 @@ class Routes:
         if address.name is None:
             return _NO_SUCH_ROUTE if address.ask is Ask.NOTHING else self._of_the_gateway(request, address)
         if (route := self._named(address)) is None:
-            return error(
-                404, "no_such_endpoint", f"There is no endpoint {address.name[:100]!r}. `stoker ls` lists them."
-            )
+            return error(404, "no_such_endpoint", f"There is no endpoint {address.name[:100]!r}. {self._names_hint()}")
         if route.passthrough and address.ask not in (Ask.STATE, Ask.MODEL):
             return _to_server(request, address, route, route.passthrough)
         return _to_model(request, address, route)
+
+    def _names_hint(self) -> str:
+        return "`stoker ls` lists them."
 
     def _of_the_gateway(self, request: Request, address: Address) -> Answer:
         if refusal := _check_method(request, address):
@@ -153,7 +159,7 @@ def _answer_to_probe(address: Address, route: Route, server: Passthrough) -> Ans
 
 def _to_model(request: Request, address: Address, route: Route) -> Route | Answer | Translation:
     if address.ask is Ask.SERVERS_ONLY:
-        return _NO_SUCH_ROUTE
+        return _NO_SUCH_OPENAI_ROUTE if address.dialect is Dialect.OPENAI else _NO_SUCH_ROUTE
     if refusal := _check_method(request, address):
         return refusal
     if address.ask is Ask.PREDICT:

@@ -10,6 +10,7 @@ import psutil
 from stoker.host.running import Running
 
 _LISTENING = "0A"
+_FIRST_EPHEMERAL = 32768  # a server that is still starting, such as vLLM, opens these for its own use
 
 Listener = tuple[bool, int]  # whether only on loopback, and the port
 
@@ -18,7 +19,7 @@ def misplacement(running: Running) -> str:
     """What to change, or nothing."""
     is_enclosed = running.inner_port is not None
     wanted, found = running.inner_port or running.port, _listeners(running)
-    ports = sorted({port for _, port in found})
+    ports = sorted({port for _, port in found if port < _FIRST_EPHEMERAL or port == wanted})
     if ports and wanted not in ports:
         fix = f"set `port: {ports[0]}`" if is_enclosed else f"have it listen on $PORT, or set `port: {ports[0]}`"
         return f"it listens on port {', '.join(map(str, ports[:5]))}, not {wanted}: {fix}"

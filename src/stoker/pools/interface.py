@@ -82,8 +82,8 @@ class Server(Protocol):
     pid: int | None  # its GPU memory is counted under this
     trouble: str  # why it was not healthy when it was last asked
 
-    async def become_ready(self, observer: Observer) -> None:
-        """Raises StartFailed if it ends first."""
+    async def become_ready(self, observer: Observer, is_trial: bool) -> None:
+        """Raises StartFailed if it ends first. A trial, the first start of a revision, may take longer to be sure."""
 
     async def is_healthy(self) -> bool | None:
         """None if it gives no answer."""

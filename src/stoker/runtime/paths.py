@@ -50,6 +50,9 @@ class ImageRoutes(Routes):
     def reword(self, request: Request, answer: Answer) -> Answer:
         return super().reword(self._as_the_gateways(request), answer)
 
+    def _names_hint(self) -> str:
+        return f"This container serves {self._model.name!r}."
+
     def _as_the_gateways(self, request: Request) -> Request:
         target = self._meanings.get(_plain(request.target.decode("latin-1")), request.target)
         if target.startswith(b"/openai/v1/"):  # where KServe has these

@@ -234,6 +234,8 @@ def _check_server(sort: Sort, entries: dict[str, Any], values: dict[str, Any], f
             found.add("Sleeping in place takes both `sleep_route` and `wake_route`, as in /sleep and /wake_up.", key)
     if sort is Sort.COMMAND and "port" in values and values.get("replicas", Replicas()).max > 1:
         found.add("Replicas of a command can't share a fixed port. Leave it out, and listen on $PORT.", "port")
+    if sort is Sort.ENGINE and "gpu" in values and values["gpu"].count == 0 and ENDPOINT_KEYS.lacks(entries, "image"):
+        found.add("vLLM's usual image needs a card. Ask for one, or give an `image` that is built for the CPU.", "gpu")
     containers = values.get("containers", {})
     if containers and "port" not in entries and not any(container.port for container in containers.values()):
         found.add("Give the `port` of the container that takes the requests.", "containers")

@@ -15,11 +15,13 @@ _ACCESS_FIX = (
     "Let the user who runs Stoker use its socket. For Docker: `sudo usermod -aG docker $USER`, and log in again."
 )
 _LOGIN_FIX = "Check the name. For a private image, set `pull_secret`, or run `{program} login` as Stoker's user."
+_IGNORED_FIX = "A build lacks what .gitignore leaves out. To keep a file, add the line `!NAME` to .stokerignore."
 
 # The first that matches holds. Each is a pattern, and advice.
 _ADVICE = [
     (r"unsatisfied condition: cuda", "The image's CUDA is newer than the driver's. Upgrade it, or use an older image."),
     (r"could not select device driver|CDI device|nvidia-container-", "{cards}"),
+    (r"not found in build context|compute cache key.*not found|checking on sources under", _IGNORED_FIX),
     (r"no space left on device", "Free some disk, as with `{program} system prune`."),
     (r"unauthorized|authentication required|no basic auth|access denied|denied:|invalid username", _LOGIN_FIX),
     (r"toomanyrequests", "The registry limits pulls. Log in to it, or try again later."),

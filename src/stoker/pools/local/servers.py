@@ -16,6 +16,7 @@ from stoker.spec.errors import SpecError
 
 _LAST_LINES = 200  # vLLM prints several tracebacks after the one with the cause
 _LOOK_CLOSER_SECONDS = 1
+_STEADY_SECONDS = 2
 
 OnOutput = Callable[[str], None]
 
@@ -79,7 +80,16 @@ class LocalServer:
         self._owner = owner
         self._stopping: asyncio.Task[None] | None = None
 
-    async def become_ready(self, observer: Observer) -> None:
+    async def become_ready(self, observer: Observer, is_trial: bool) -> None:
+        await self._until_healthy_or_ended(observer)
+        if is_trial and len(self._spec.containers) > len(self.running.probes):
+            # Only time tells whether a member with no health route has started.
+            await asyncio.wait([self.running.ended], timeout=_STEADY_SECONDS)
+        if self.running.ended.done():
+            message = f"It {await self.ending()} while it was starting. {self.likely_cause()}".strip()
+            raise StartFailed(message, is_out_of_gpu_memory=diagnosis.is_out_of_gpu_memory(self._last_lines))
+
+    async def _until_healthy_or_ended(self, observer: Observer) -> None:
         began = looked_at = time.monotonic()
         misplacement = ""
         while not self.running.ended.done():
@@ -94,8 +104,6 @@ class LocalServer:
             # A server logs each probe that it answers, so a slow one is asked less often.
             pause = min(max((now - began) / 100, 0.005), 1 if unwell.status else 0.05)
             await asyncio.wait([self.running.ended], timeout=pause)
-        message = f"It {await self.ending()} while it was starting. {self.likely_cause()}".strip()
-        raise StartFailed(message, is_out_of_gpu_memory=diagnosis.is_out_of_gpu_memory(self._last_lines))
 
     async def is_healthy(self) -> bool | None:
         if (unwell := await health.examine(self.running.probes)) is None:
