@@ -234,6 +234,10 @@ endpoints:
   f: {imgae: ocr, port: 80}  #! Did you mean `image`
   g: {containers: {web: {image: web}}}  #! Give the `port`
   h: {model: hf:a/b, engine: vllm, gpu: 0}  #! built for the CPU
+  i: {run: "python\u00a0app.py"}  #! special space (U+00A0)
+  j: {image: a, args: "-j\u202f2"}  #! special space (U+202F)
+  k: {model: a.py:A, setup: "make\u00a0all"}  #! special space
+  l: {run: "python app.py --title 'a\u00a0b'"}
 """
     found = mistakes(text)
     assert "Keep one of the two" in found.pop(9).message  # `build` beside `image`, as well as being outside

@@ -6,6 +6,7 @@ import re
 from packaging.requirements import InvalidRequirement, Requirement
 
 from stoker.spec.errors import SpecError, shown
+from stoker.spec.serving import check_spaces
 from stoker.spec.values import read_list, read_text
 
 _ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
@@ -34,7 +35,7 @@ def read_conda(value: object) -> str | tuple[str, ...]:
 
 
 def read_setup(value: object) -> tuple[str, ...]:
-    return tuple(line for line in read_list(value, lambda item: read_text(item).strip()) if line)
+    return tuple(line for line in read_list(value, lambda item: check_spaces(read_text(item).strip())) if line)
 
 
 def _read_file(value: object, example: str) -> str:

@@ -8,6 +8,7 @@ from stoker.spec.values import read_list, read_text
 
 _LONGEST_COMMAND = 64 << 10
 _MOST_ALIASES = 32
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
 def read_run(value: object) -> str:
@@ -16,12 +17,20 @@ def read_run(value: object) -> str:
     line = read_text(value).strip()
     if not line or "\0" in line or len(line) > _LONGEST_COMMAND:
         raise SpecError(f"Give a shell line of up to {_LONGEST_COMMAND >> 10} KiB, as in `python app.py --port $PORT`.")
+    return check_spaces(line)
+
+
+def check_spaces(line: str) -> str:
+    """A line copied from a web page may have spaces at which a shell does not split words."""
+    if odd := re.search(r"[^\S\x00-\x7f]", _QUOTED.sub("", line)):
+        raise SpecError(f"This has a special space (U+{ord(odd[0]):04X}). Type its spaces again, or quote that word.")
     return line
 
 
 def read_args(value: object) -> tuple[str, ...]:
     try:
-        words = read_list(value, read_text) if isinstance(value, list) else tuple(shlex.split(read_text(value)))
+        is_list = isinstance(value, list)
+        words = read_list(value, read_text) if is_list else tuple(shlex.split(check_spaces(read_text(value))))
     except ValueError as error:
         if isinstance(error, SpecError):
             raise
