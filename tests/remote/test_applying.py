@@ -5,6 +5,7 @@ import pytest
 from tests.remote.conftest import FLOWERS, MLFLOWS_ADVICE, save_classifier
 
 
+@pytest.mark.slow
 def test_files_in_a_bucket_are_pinned_at_apply_and_need_no_network_afterwards(stack, bucket):
     bucket.put({"ranker/label.txt": b"first"})
     stack.start().write_model(answer="self.label", loading="self.label = open(path + '/label.txt').read()")

@@ -190,6 +190,7 @@ def test_a_refusal_comes_before_the_weights(downloads, hub, model, offline, word
     assert "model.safetensors" not in hub.fetched
 
 
+@pytest.mark.slow
 def test_apply_uses_the_servers_secret_for_a_gated_model_and_keeps_it_from_the_model(stack, hub):
     stack.start().write_model(
         answer="[sorted(os.listdir(self.path)), 'HF_TOKEN' in os.environ]", loading="self.path = path"
@@ -201,6 +202,7 @@ def test_apply_uses_the_servers_secret_for_a_gated_model_and_keeps_it_from_the_m
     assert stack.predict("a") == [sorted(USED), False]
 
 
+@pytest.mark.slow
 def test_serve_shows_the_download_and_what_it_waits_for(launch, hub):
     hub.files = {"model.safetensors": bytes(2**21)}
     hub.may_send_weights.clear()

@@ -125,6 +125,7 @@ def test_on_loopback_other_sites_pages_are_refused(stack):
     assert {header: stack.post("a", headers=[header]).status_code for header in expected} == expected
 
 
+@pytest.mark.slow
 def test_tls_on_both_ports_and_a_login_from_another_home(stack, monkeypatch):
     authority, pem, ca = trustme.CA(), stack.folder / "server.pem", stack.folder / "ca.pem"
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)

@@ -102,6 +102,7 @@ def test_a_first_revision_that_fails_shows_its_traceback_and_applying_again_trie
     assert "revision 2 is running" in stack.apply()
 
 
+@pytest.mark.slow
 def test_with_no_server_apply_starts_one_at_the_last_address_and_says_so(stack):
     stack.start("--simulate-gpus", "L4")
     assert "has stopped" in stack.run("server", "stop")

@@ -62,6 +62,7 @@ def test_on_demand_sleeps_at_the_close_and_wakes_for_a_request(timed):
     assert timed.predict("a") == 1
 
 
+@pytest.mark.slow
 def test_start_and_stop_last_until_the_next_boundary_or_as_long_as_they_say(timed):
     timed.start_at("2027-01-04T12:00+01:00").apply(a=OFFICE, always={})
     assert "stopped until 2027-01-05T09:00:00+01:00" in timed.run("stop", "a")
@@ -89,6 +90,7 @@ def test_start_and_stop_last_until_the_next_boundary_or_as_long_as_they_say(time
     assert timed.predict("always") == 2
 
 
+@pytest.mark.slow
 def test_a_preview_expires_counting_from_its_last_change_even_while_the_server_is_down(timed):
     timed.start_at("2027-01-01T00:00Z").apply(a={"expires": "2d"}, b={"expires": "2d"}, c={})
     timed.set_clock("2027-01-02T00:00Z")

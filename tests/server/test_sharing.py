@@ -4,6 +4,8 @@ import os
 import signal
 from collections import Counter
 
+import pytest
+
 from tests.harness import wait_for
 
 CARDS = "os.environ['CUDA_VISIBLE_DEVICES']"
@@ -38,6 +40,7 @@ def test_a_request_in_flight_is_answered_before_its_model_makes_room(stack, thre
     stack.until_state("b", "running")
 
 
+@pytest.mark.slow
 def test_two_models_that_cannot_fit_together_take_turns(stack):
     stack.start("--simulate-gpus", "L4").apply(a={"gpu": "20GiB"}, b={"gpu": "20GiB", "priority": 5})
     with stack.traffic("a", "a", "b", "b") as answers:
@@ -78,6 +81,7 @@ def test_a_removed_endpoint_that_was_kept_running_is_gone_for_good(stack):
     assert stack.client.events("kept")[-1].message.startswith("removed by")
 
 
+@pytest.mark.slow
 def test_an_endpoint_that_made_room_does_not_get_it_back_through_a_waiting_spare(stack):
     stack.start("--simulate-gpus", "L4").apply(b={"gpu": 1})
     stack.apply(a={"gpu": 1, "replicas": {"max": 2, "target": 1}})
@@ -89,6 +93,7 @@ def test_an_endpoint_that_made_room_does_not_get_it_back_through_a_waiting_spare
     assert messages[:woke].count(("a", "asleep to make room for b")) == 1
 
 
+@pytest.mark.slow
 def test_a_replica_that_dies_beside_another_does_not_keep_that_one_awake(stack, threads):
     stack.start().write_model(moving=f"os.path.exists({str(stack.folder / 'slow')!r}) and wait_at('move')")
     stack.apply(a={"replicas": {"max": 2, "target": 1}, "sleep_after": "300ms"})

@@ -35,6 +35,7 @@ def test_an_overrun_is_counted_and_reported_wherever_in_the_tree_it_is(carded, e
     assert "over its share" in carded.run("events", "a")
 
 
+@pytest.mark.slow
 def test_two_servers_take_turns_on_a_card_without_being_restarted(carded, engine):
     carded.start_with_card().apply(a=engine(20_000, 700), b=engine(20_000, 900))
     pids = {name: about(carded, name) for name in "ab"}

@@ -32,6 +32,7 @@ def test_after_a_kill_everything_is_back_at_its_address_and_nothing_is_left_behi
     assert {stat.S_IMODE(file.stat().st_mode) for file in private} == {0o600}
 
 
+@pytest.mark.slow
 def test_a_rollout_that_a_kill_cut_short_goes_on(stack):
     stack.start().apply(a={})
     stack.write_model(answer="2", loading="wait_at('load')")
@@ -69,6 +70,7 @@ def test_a_kill_at_any_moment_loses_no_confirmed_apply_and_never_leaves_half_of_
         assert versions["confirmed"] <= stack.predict("a") == stack.predict("b") <= versions["sent"]
 
 
+@pytest.mark.slow
 def test_a_backup_of_a_running_server_restores_whole_in_another_home(stack, monkeypatch):
     stack.start().run("secret", "set", "KEY", stdin="value")
     token = stack.client.create_token("ci", "member")
@@ -104,6 +106,7 @@ def test_a_backup_cannot_write_outside_the_home(stack, name):
     assert not list(stack.folder.rglob("outside"))
 
 
+@pytest.mark.slow
 def test_stopping_the_server_answers_the_requests_that_models_have(stack, threads):
     stack.start().apply(a={})
     in_flight = threads.submit(stack.predict, "a", gate="answer")

@@ -91,6 +91,7 @@ def test_auto_says_so_when_a_model_has_nothing_to_move(with_cards):
     assert "nothing of this model is on its card" in status["detail"]
 
 
+@pytest.mark.slow
 def test_scikit_learn_takes_no_card_and_may_not_ask_for_one(with_cards, tmp_path):
     joblib.dump(DummyRegressor().fit([[0]], [1]), tmp_path / "a.joblib")
     assert "can't use a GPU" in with_cards("a.joblib", "--gpu", "1").fails()
@@ -124,11 +125,13 @@ def test_scikit_learn_takes_no_card_and_may_not_ask_for_one(with_cards, tmp_path
         "wrapped",
     ],
 )
+@pytest.mark.slow
 def test_a_model_that_should_be_on_a_card_never_runs_on_the_cpu(with_cards, model, gpu, situation, words):
     assert words in with_cards(model, "--gpu", gpu, **situation).fails()
 
 
 @needs_a_cpu_build
+@pytest.mark.slow
 def test_a_torch_without_cuda_is_an_error_on_a_machine_with_cards(with_cards):
     assert "built without CUDA" in with_cards(f"hf:{hub_models.SENTIMENT}").fails()
 
@@ -147,6 +150,7 @@ def test_code_that_starts_cuda_while_loading_is_loaded_in_the_replica_instead(wi
 
 @needs_a_cpu_build
 @pytest.mark.parametrize("first_line", ["import torch", "pass"], ids=["torch in the base", "torch imported later"])
+@pytest.mark.slow
 def test_torch_is_stopped_where_it_reaches_for_cuda_even_if_the_error_would_be_caught(with_cards, tmp_path, first_line):
     loading = """import torch
         try:

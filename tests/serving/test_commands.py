@@ -36,6 +36,7 @@ def test_ls_finds_the_server_through_its_home_or_its_address(serve, tmp_path):
     assert (refused.returncode, "refused the token" in refused.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_one_server_to_a_home_and_a_killed_one_leaves_it_free(serve):
     server = serve(ECHO)
     second = stoker("serve", "model.py:predict", "--port", "0", env=server.env)

@@ -144,6 +144,7 @@ def test_a_model_that_cannot_load_shows_its_own_traceback_once_and_held_callers_
     assert "stoker/worker" not in terminal
 
 
+@pytest.mark.slow
 def test_a_wake_that_fails_backs_off_shows_one_traceback_and_recovers(serve, tmp_path):
     server = serve(BREAKS_ON_DEMAND)
     (tmp_path / "broken").touch()

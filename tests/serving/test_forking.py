@@ -57,6 +57,7 @@ def wake_repeatedly(server, times):
     return answers
 
 
+@pytest.mark.slow
 def test_heavy_loading_leaves_a_template_whose_replicas_get_threads_and_their_own_random_numbers(serve):
     server = serve(TORCH, "--sleep-after", "20ms", "--threads", "2")
     answers = wake_repeatedly(server, 10)
@@ -70,6 +71,7 @@ def test_heavy_loading_leaves_a_template_whose_replicas_get_threads_and_their_ow
         assert len({answer["random"][library] for answer in answers}) == 10
 
 
+@pytest.mark.slow
 def test_a_model_that_runs_torch_on_several_threads_while_loading_does_not_hang(serve):
     source = TORCH.replace("# Each of these", "torch.set_num_threads(2)  #")
     server = serve(source, "--sleep-after", "20ms", "--threads", "2")

@@ -159,6 +159,7 @@ def test_a_full_queue_answers_429_and_loses_nobody_who_was_in_it(server):
     assert [read_answer(caller)[1]["predictions"][0] for caller in callers] == list(range(MAX_OPEN_REQUESTS))
 
 
+@pytest.mark.slow
 def test_waiting_bodies_have_a_limit_together_which_is_freed_when_callers_leave(server):
     blocker = server.send([0], gate="bytes")
     reach(server.folder, "bytes")

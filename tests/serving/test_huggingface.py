@@ -114,6 +114,7 @@ def test_token_classification(serve_hub):
     check_woken_from_a_template(server)
 
 
+@pytest.mark.slow
 def test_embeddings_from_a_local_folder_that_is_then_overwritten(serve, tmp_path):
     from sentence_transformers import SentenceTransformer
 
@@ -128,6 +129,7 @@ def test_embeddings_from_a_local_folder_that_is_then_overwritten(serve, tmp_path
     check_woken_from_a_template(server)
 
 
+@pytest.mark.slow
 def test_reranking(serve_hub):
     from sentence_transformers import CrossEncoder
 
@@ -256,6 +258,7 @@ def test_a_model_without_its_tokenizer_is_refused_rather_than_giving_one_answer_
 @pytest.mark.parametrize(
     ("repository", "task"), [(hub_models.GENERATOR, "text-generation"), (hub_models.TRANSLATOR, "text-to-text")]
 )
+@pytest.mark.slow
 def test_in_16_bits_only_sampled_text_shares_a_batch(repository, task):
     model, rows = models.load(HuggingFaceModel(hub_models.folder(repository), task, "bfloat16")), []
     model.network.register_forward_hook(lambda _, __, output: rows.append(len(output.logits)))

@@ -78,6 +78,7 @@ def test_scikit_learn_answers_as_it_does_directly_and_wakes_from_a_template(serv
     assert (response.status_code, "expecting 4 features" in response.json()["error"]) == (400, True)
 
 
+@pytest.mark.slow
 def test_scikit_learn_fitted_on_a_data_frame_takes_objects_in_any_order(serve, tmp_path):
     frame = pandas.DataFrame({"city": ["a", "b", "a", "b"], "rooms": [1, 2, 3, 5]})
     columns = make_column_transformer((OneHotEncoder(), ["city"]), remainder="passthrough")
@@ -89,6 +90,7 @@ def test_scikit_learn_fitted_on_a_data_frame_takes_objects_in_any_order(serve, t
 
 
 @pytest.mark.parametrize(("name", "words"), [("a.onnx", "ONNX Runtime can't load"), ("a.joblib", "joblib can't read")])
+@pytest.mark.slow
 def test_a_damaged_file_is_named_as_such(launch, tmp_path, name, words):
     (tmp_path / name).write_text("version https://git-lfs.example/spec/v1")
     assert words in launch(name).fails()

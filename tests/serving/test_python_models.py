@@ -116,6 +116,7 @@ def test_results_become_json_or_a_clear_error(serve):
         assert words in response.json()["error"]
 
 
+@pytest.mark.slow
 def test_edits_to_code_and_weights_do_not_reach_a_served_model(serve, tmp_path):
     (tmp_path / "weights").mkdir()
     (tmp_path / "weights" / "w").write_text("old weights")

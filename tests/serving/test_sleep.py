@@ -2,6 +2,8 @@ import json
 import socket
 import time
 
+import pytest
+
 from tests.harness import is_running, open_gate, raw_request, reach, read_answer, wait_for
 
 ECHO = """
@@ -91,6 +93,7 @@ def test_idle_time_starts_only_when_a_slow_reader_has_the_last_byte(serve):
     server.wait_until("sleeping")
 
 
+@pytest.mark.slow
 def test_no_request_is_lost_when_it_meets_the_model_falling_asleep(serve):
     server = serve(ECHO, "--sleep-after", "2ms")
     for number in range(300):
