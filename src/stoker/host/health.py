@@ -1,10 +1,11 @@
 """Stoker's own requests to a server: for its health, and to its sleep and wake routes."""
 
 import asyncio
-from contextlib import closing
 from dataclasses import dataclass
 
 import httptools
+
+from stoker.host.streams import hanging_up
 
 USUAL_ROUTE = "/health"
 _PROBE_SECONDS = 10
@@ -42,7 +43,7 @@ async def ask(method: str, port: int, route: str, patience: float | None) -> int
     try:
         async with asyncio.timeout(patience):
             reader, writer = await asyncio.open_connection("127.0.0.1", port)
-            with closing(writer):
+            async with hanging_up(writer):
                 writer.write((head + "content-length: 0\r\n" * (method == "POST") + "\r\n").encode())
                 # To its end, or the server would log a broken pipe.
                 while not response.is_whole and (data := await reader.read(1 << 16)):

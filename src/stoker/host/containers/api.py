@@ -1,9 +1,9 @@
 """Questions put to an engine's socket directly."""
 
 import asyncio
-from contextlib import closing
 
 from stoker.host.containers.errors import hung, unavailable
+from stoker.host.streams import hanging_up
 
 _LONGEST_ANSWER = 16 << 20
 
@@ -14,7 +14,7 @@ async def get(program: str, address: str, path: str, patience: float) -> tuple[b
     try:
         async with asyncio.timeout(patience):
             reader, writer = await asyncio.open_unix_connection(address.removeprefix("unix://"))
-            with closing(writer):
+            async with hanging_up(writer):
                 writer.write(f"GET {path} HTTP/1.0\r\nHost: engine\r\n\r\n".encode())  # 1.0 has no chunks
                 while len(answer) < _LONGEST_ANSWER and (data := await reader.read(1 << 16)):
                     answer += data
