@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,13 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def let_all_read(path: Path) -> None:
+    """And run or enter it, if its owner may."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if (wanted := mode | (0o555 if mode & stat.S_IXUSR else 0o444)) != mode:
+        path.chmod(wanted)
 
 
 def remove_folder(folder: Path) -> None:

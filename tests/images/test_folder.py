@@ -6,14 +6,17 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import version
+from pathlib import Path
 
 import joblib
 import pytest
 from sklearn.dummy import DummyRegressor
 
 from stoker.core.torch_builds import suitable_labels
+from stoker.host import envs
 from stoker.host.envs.recipe import SERVERS_PYTHON
 from stoker.images.cards import drivers_for
+from stoker.images.inside.__main__ import _IN_AN_IMAGES_WORDS
 from stoker.spec.gpu import parse_gpu
 from tests import hub_models
 from tests.environments.wheels import write_wheel
@@ -224,3 +227,8 @@ def test_a_hugging_face_model_starts_with_no_hub_and_no_cache(project, run, tmp_
     runtime = run(folder, HOME=str(tmp_path), HF_HUB_OFFLINE="1").ready()
     answer = runtime.http.post(f"{runtime.url}/v1/embeddings", json={"model": "m", "input": "hello"}).json()
     assert len(answer["data"][0]["embedding"]) == 384
+
+
+def test_the_advice_that_a_build_rewords_is_still_what_environments_give():
+    source = "".join(file.read_text() for file in Path(envs.__file__).parent.glob("*.py"))
+    assert [phrase for phrase in _IN_AN_IMAGES_WORDS if phrase not in source] == []

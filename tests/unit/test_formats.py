@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stoker.protocols.predict import MAX_DEPTH, MAX_INSTANCES, BadRequest, check_body
+from stoker.protocols.errors import BadRequest
+from stoker.protocols.json_body import MAX_DEPTH
+from stoker.protocols.predict import check_body
 from stoker.worker import wire
+from stoker.worker.calls import MAX_INSTANCES
 
 FRAMES = st.lists(st.tuples(st.integers(1, 5), st.integers(0, 2**64 - 1), st.integers(0, 599), st.binary(max_size=40)))
 TRICKY_TEXT = st.text(alphabet='[]{}",\\a')

@@ -31,6 +31,7 @@ def build(
     _check_options(tag, push, base, folder)
     import asyncio
 
+    from stoker.core.platforms import USUAL_PORT
     from stoker.home import Home
     from stoker.host.containers.errors import EngineError
     from stoker.images.building import build_image, keep_folder
@@ -58,7 +59,7 @@ def build(
         else:
             image = asyncio.run(build_image(request, tag or name, push, cache))
             size = f" ({format_size(image.size)})" if image else ""
-            tell(f"Built{' and pushed' * push} {tag or name}{size}. It listens on port 8080.")
+            tell(f"Built{' and pushed' * push} {tag or name}{size}. It listens on port {USUAL_PORT}.")
             say(tag or name)
     except Mistakes as error:
         progress.clear()

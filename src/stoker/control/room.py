@@ -15,6 +15,7 @@ from stoker.core.placement import allocate
 from stoker.core.usage import foreign_memory, is_released
 from stoker.pools.interface import Pool, StartFailed
 from stoker.spec.errors import SpecError
+from stoker.spec.units import unless_never
 
 _WATCH_SECONDS = 0.025  # while a model loads or lets go: a loading peak can be brief
 _SETTLE_SECONDS = 0.1
@@ -105,7 +106,7 @@ class Room:
                 is_changing = any(claim.is_changing for claim in self.claims.values())
                 wait = min(wait, _WATCH_SECONDS if is_changing else _LOOK_SECONDS)
             with suppress(TimeoutError):
-                async with asyncio.timeout(wait if math.isfinite(wait) else None):
+                async with asyncio.timeout(unless_never(wait)):
                     await self._news.wait()
 
     def _take_reading(self, cards: list[Card], began: float) -> None:

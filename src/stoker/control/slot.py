@@ -20,7 +20,7 @@ from stoker.gateway.lane import Carrier
 from stoker.gateway.link import Link
 from stoker.gateway.proxy.upstream import Upstream
 from stoker.pools.interface import Replica, Server, StartFailed
-from stoker.spec.units import format_duration
+from stoker.spec.units import format_duration, unless_never
 
 if TYPE_CHECKING:
     from stoker.control.fleet import Fleet
@@ -255,7 +255,7 @@ class Slot:
     async def _within_the_start_timeout(self) -> AsyncIterator[None]:
         limit = self._fleet.policy.start_timeout
         try:
-            async with asyncio.timeout(limit if math.isfinite(limit) else None):
+            async with asyncio.timeout(unless_never(limit)):
                 yield
         except TimeoutError:
             message, server = f"The {self._fleet.noun} was not ready after {format_duration(limit)}", self.replica

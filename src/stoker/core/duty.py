@@ -7,6 +7,7 @@ from enum import Enum, auto
 from stoker.core.hours import Phase, phase_at
 from stoker.spec.choices import OffHours
 from stoker.spec.endpoint import EndpointSpec
+from stoker.spec.units import unless_never
 
 DEFAULT_SLEEP_AFTER = 600
 
@@ -49,11 +50,11 @@ def lead_time(cold_start_seconds: float) -> float:
 
 def override_for(spec: EndpointSpec, is_start: bool, seconds: float | None, now: float) -> Override | None:
     if seconds is not None:
-        return Override(is_start, now + seconds if math.isfinite(seconds) else None)
+        return Override(is_start, unless_never(now + seconds))
     if spec.schedule is None and is_start:
         return None
     boundary = _phase(spec, now).until
-    return Override(is_start, boundary if math.isfinite(boundary) else None)
+    return Override(is_start, unless_never(boundary))
 
 
 def duty_at(spec: EndpointSpec, override: Override | None, lead: float, now: float) -> Duty:
@@ -87,7 +88,7 @@ def _shut(spec: EndpointSpec, mode: Mode, ends: float, lead: float, now: float) 
     is_ahead = now >= starts_at
     changes = [at for at in (ends, starts_at, opens_at) if at > now]
     floor = max(kept_replicas(spec), 1) if is_ahead else 0
-    return Duty(mode, floor, sleep_after, min(changes), opens_at=opens_at if math.isfinite(opens_at) else None)
+    return Duty(mode, floor, sleep_after, min(changes), opens_at=unless_never(opens_at))
 
 
 def _phase(spec: EndpointSpec, now: float) -> Phase:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-JSON = b"content-type: application/json\r\n"
+from stoker.protocols.exchange import JSON
 
 
 class Answer(NamedTuple):

@@ -19,7 +19,8 @@ from stoker.gateway.proxy.headers import BadMessage, Front
 from stoker.gateway.reading import BUFFERS_FULL, CLOSE, MAX_BUFFERED_BYTES, Buffered, Request, RequestReader
 from stoker.gateway.route import Passage, Route, Translation
 from stoker.gateway.writing import STALL_SECONDS, AnswerWriter, Date
-from stoker.protocols.predict import BadRequest, check_body
+from stoker.protocols.errors import BadRequest
+from stoker.protocols.predict import check_body
 
 KEEP_ALIVE_SECONDS = 75  # longer than usual clients' and proxies', so that they close a spare connection, not we
 _READ_AHEAD_BYTES = 64 << 10  # of a body that nobody takes yet

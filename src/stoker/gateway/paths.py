@@ -20,6 +20,7 @@ _NO_SUCH_OPENAI_ROUTE = error(
 )
 _HIDDEN = error(404, "no_such_route", "This route is not reachable through the gateway.")
 _READS = (b"GET", b"HEAD")
+_NEVER_PASSED_ON = (Ask.STATE, Ask.MODEL)
 _POSTED = (Ask.PREDICT, Ask.TRANSLATE, Ask.REPOSITORY)
 
 
@@ -53,7 +54,7 @@ class Routes:
         """For a request whose path names a server. None for any other."""
         address = _address_of(head)
         route = self._named(address)
-        if route is None or route.passthrough is None or address.ask in (Ask.STATE, Ask.MODEL):
+        if route is None or route.passthrough is None or address.ask in _NEVER_PASSED_ON:
             return None
         found = self._refusal(head, address) or _to_server(head, address, route, route.passthrough)
         return reworded(found, address.dialect) if isinstance(found, Answer) else found
@@ -104,7 +105,7 @@ class Routes:
             return _NO_SUCH_ROUTE if address.ask is Ask.NOTHING else self._of_the_gateway(request, address)
         if (route := self._named(address)) is None:
             return error(404, "no_such_endpoint", f"There is no endpoint {address.name[:100]!r}. {self._names_hint()}")
-        if route.passthrough and address.ask not in (Ask.STATE, Ask.MODEL):
+        if route.passthrough and address.ask not in _NEVER_PASSED_ON:
             return _to_server(request, address, route, route.passthrough)
         return _to_model(request, address, route)
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import msgspec
 
-from stoker.gateway.answers import JSON, Answer, Caller, error
+from stoker.gateway.answers import Answer, Caller, error
 from stoker.gateway.reading import Request
 from stoker.protocols import errors
 from stoker.protocols.errors import Dialect, Failure
-from stoker.protocols.exchange import Posted, Reply
+from stoker.protocols.exchange import JSON, Posted, Reply
 
 _RETRY_AFTER = re.compile(rb"retry-after: \d{3,}")
 

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,9 +11,9 @@ from http import HTTPStatus
 from time import monotonic
 from typing import cast
 
-from stoker.gateway.answers import JSON
 from stoker.gateway.reading import CLOSE, Request, RequestReader
 from stoker.gateway.route import Route
+from stoker.protocols.exchange import JSON
 
 STALL_SECONDS = 30  # for a caller that stops sending its request, or stops reading its answer
 
@@ -36,7 +37,7 @@ class _Ending(Enum):
     TUNNEL = auto()
 
 
-class AnswerWriter(asyncio.Protocol):
+class AnswerWriter(asyncio.Protocol, ABC):
     _transport: asyncio.Transport
 
     def __init__(self, reader: RequestReader, date: Date, deadline: float) -> None:
@@ -138,10 +139,10 @@ class AnswerWriter(asyncio.Protocol):
             if self._unsent:
                 self._unsent = self._transport.get_write_buffer_size()
 
+    @abstractmethod
     def _answered(self, request: Request) -> None:
         """Its answer's last byte has left."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _let_go(self) -> None:
         """Nothing more will be read or written."""
-        raise NotImplementedError

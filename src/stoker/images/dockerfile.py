@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Iterable
 
+from stoker.core.platforms import USUAL_PORT
 from stoker.host.containers.image import in_full
 from stoker.host.envs.recipe import SERVERS_PYTHON
 from stoker.images.inside.order import CHANGES, FOLDER, HOME, IN_A_BUILD, USER
 from stoker.runtime.bundle import CODE, IN_AN_IMAGE, MANIFEST, WEIGHTS
-from stoker.runtime.contracts import DEFAULT_PORT
 
 HEADING = "# Written by `stoker build`."
 _MICROMAMBA = "docker.io/mambaorg/micromamba:2"
@@ -54,7 +54,7 @@ def dockerfile(base: str, secrets: Iterable[str], uses_cards: bool, lacks_conda:
         f"ENV HOME={HOME}",
         "LABEL com.amazonaws.sagemaker.capabilities.accept-bind-to-port=true",
         f"USER {USER}:0",
-        f"EXPOSE {DEFAULT_PORT}",
+        f"EXPOSE {USUAL_PORT}",
         f"ENTRYPOINT {json.dumps(entry_point)}",
     ]
     return "\n".join(lines) + "\n"

@@ -37,6 +37,7 @@ class Reply:
         return result, JSON
 
     def piece(self, chunk: bytes) -> bytes:
+        """This and ending() are called only if it has `stream_headers`."""
         raise NotImplementedError
 
     def ending(self, result: bytes) -> bytes:

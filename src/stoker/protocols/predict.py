@@ -9,10 +9,7 @@ import msgspec
 
 from stoker.protocols import json_body
 from stoker.protocols.errors import BadRequest
-from stoker.protocols.json_body import MAX_DEPTH
 from stoker.worker.calls import MAX_INSTANCES
-
-__all__ = ["MAX_DEPTH", "MAX_INSTANCES", "BadRequest", "check_body", "count_instances"]
 
 _SHAPE = 'Send {"instances": [...]}, with "parameters": {...} if the model takes any.'
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from stoker.core.platforms import SAGEMAKER_MODEL_FOLDER, USUAL_PORT
 from stoker.runtime.bundle import IN_AN_IMAGE
 from stoker.spec.errors import SpecError, shown
 
-DEFAULT_PORT = 8080
 _PORT_VARIABLES = ("SAGEMAKER_BIND_TO_PORT", "AIP_HTTP_PORT", "PORT")
 _HEALTH_ROUTES = ("/health", "/ping", "/v2/health/ready")
-MOUNTS = ("/opt/ml/model", "/mnt/models")  # SageMaker's and KServe's
+MOUNTS = (SAGEMAKER_MODEL_FOLDER, "/mnt/models")  # the second is KServe's
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def read_start(arguments: Sequence[str], variables: Mapping[str, str]) -> Start:
     parser = argparse.ArgumentParser(prog="IMAGE [serve]", description="Serve the image's model.", allow_abbrev=False)
     parser.add_argument("--folder", type=Path, default=IN_AN_IMAGE, help=argparse.SUPPRESS)
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on")
-    parser.add_argument("--http_port", help=f"by default {', '.join(_PORT_VARIABLES)} or {DEFAULT_PORT}")
+    parser.add_argument("--http_port", help=f"by default {', '.join(_PORT_VARIABLES)} or {USUAL_PORT}")
     parser.add_argument("--model_name", help="the model's name in routes")
     parser.add_argument("--model_dir", help="a folder of weights to use in place of the image's")
     given, rest = parser.parse_known_args(arguments)
@@ -44,7 +44,7 @@ def read_start(arguments: Sequence[str], variables: Mapping[str, str]) -> Start:
     return Start(
         folder=given.folder.absolute(),
         host=given.host,
-        port=next((_read_port(name, text) for name, text in ports if text), DEFAULT_PORT),
+        port=next((_read_port(name, text) for name, text in ports if text), USUAL_PORT),
         name=given.model_name,
         health_routes=tuple(filter(None, [*_HEALTH_ROUTES, variables.get("AIP_HEALTH_ROUTE")])),
         predict_route=variables.get("AIP_PREDICT_ROUTE"),

@@ -1,7 +1,6 @@
 """Keeps one replica behind a route. How many containers run, and when, is the platform's to decide."""
 
 import asyncio
-import math
 from contextlib import suppress
 from time import monotonic
 
@@ -11,7 +10,7 @@ from stoker.gateway.link import Link
 from stoker.gateway.route import Route
 from stoker.pools.interface import Observer, StartFailed
 from stoker.pools.local.build import LocalBuild, LocalReplica
-from stoker.spec.units import format_duration
+from stoker.spec.units import format_duration, unless_never
 
 LOADING = "loading"  # not the gateway's "starting", which counts as ready since it holds requests
 STOPPING = error(503, "stopping", "The server is stopping.", 1)
@@ -39,7 +38,7 @@ class Keeper:
     async def _start(self) -> LocalReplica:
         began, limit, cards = monotonic(), self._spec.start_timeout, self._build.cards
         try:
-            async with asyncio.timeout(_or_never(limit)):
+            async with asyncio.timeout(unless_never(limit)):
                 replica = await self._build.start(
                     tuple(card.id for card in cards), self._spec.gpu.memory, lambda _: None
                 )
@@ -82,14 +81,10 @@ class Keeper:
                 return True
             self._news.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _or_never(self._spec.predict_timeout - silence))
+                await asyncio.wait_for(self._news.wait(), unless_never(self._spec.predict_timeout - silence))
         return False
 
     def _change_state(self, before: str, after: str) -> None:
         """A route that is stopping stays so."""
         if self._route.state == before:
             self._route.state = after
-
-
-def _or_never(seconds: float) -> float | None:
-    return seconds if math.isfinite(seconds) else None

@@ -1,6 +1,5 @@
 """An endpoint: a model, a command, a container or a group of containers."""
 
-import math
 from typing import Annotated, Any
 
 from pydantic import Field, InstanceOf
@@ -32,7 +31,7 @@ from stoker.spec.replicas import MOST_REPLICAS, REPLICAS_KEYS, Replicas, read_re
 from stoker.spec.schedule import SCHEDULE_JSON_SCHEMA, Schedule, parse_schedule
 from stoker.spec.serving import parse_route, read_aliases
 from stoker.spec.sorts import Sort, refuse_strangers, sort_of
-from stoker.spec.units import parse_duration, parse_size
+from stoker.spec.units import parse_duration, parse_size, unless_never
 from stoker.spec.values import read_decimal
 from stoker.spec.variables import refuse_variables_in_both
 
@@ -51,8 +50,7 @@ def _parse_cores(text: str) -> float:
 
 
 def _parse_expiry(text: str) -> float | None:
-    seconds = parse_duration(text)
-    return seconds if math.isfinite(seconds) else None
+    return unless_never(parse_duration(text))
 
 
 class EndpointSpec(ContainerKeys):

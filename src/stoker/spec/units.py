@@ -68,6 +68,11 @@ def _size_hint(plain: str) -> str:
     return f" Did you mean `{number}{unit.upper()}iB`?"
 
 
+def unless_never(seconds: float) -> float | None:
+    """For what takes None, and not infinity, to mean no limit."""
+    return seconds if math.isfinite(seconds) else None
+
+
 def format_duration(seconds: float) -> str:
     if math.isinf(seconds):
         return "never"

@@ -4,13 +4,14 @@ import asyncio
 from http import HTTPStatus
 from typing import Protocol
 
-from stoker.gateway.answers import JSON, Answer, Caller, error
+from stoker.gateway.answers import Answer, Caller, error
 from stoker.gateway.lane import Sender
 from stoker.gateway.proxy.channel import Channel
 from stoker.gateway.proxy.headers import BadMessage, Front, inbound, outbound, request_head
 from stoker.gateway.proxy.parsing import SWITCHING
 from stoker.gateway.reading import Request
 from stoker.gateway.route import Passage
+from stoker.protocols.exchange import JSON
 
 
 class Visitor(Caller, Sender, Protocol):

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from stoker.files import let_all_read
 from stoker.images.inside.order import CHANGES, HOME, IN_A_BUILD, USER
 from stoker.runtime.bundle import IN_AN_IMAGE
 
@@ -35,9 +36,7 @@ def open_to_all(folders: Iterable[Path]) -> list[Path]:
     """An image may be run as any user. Returns all that is in the folders."""
     paths = [path for folder in folders for path in (folder, *folder.rglob("*")) if not path.is_symlink()]
     for path in paths:
-        mode = stat.S_IMODE(path.stat().st_mode)
-        if (wanted := mode | (0o555 if mode & stat.S_IXUSR else 0o444)) != mode:
-            path.chmod(wanted)
+        let_all_read(path)
     return paths
 
 

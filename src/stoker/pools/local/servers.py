@@ -1,7 +1,6 @@
 """Brings a command or a group of containers to the point where it is ready, and answers for it afterwards."""
 
 import asyncio
-import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -13,6 +12,7 @@ from stoker.host.running import Launch, Running
 from stoker.pools.interface import Observer, ReplicaFacts, StartFailed
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
+from stoker.spec.units import unless_never
 
 _LAST_LINES = 200  # vLLM prints several tracebacks after the one with the cause
 _LOOK_CLOSER_SECONDS = 1
@@ -115,7 +115,7 @@ class LocalServer:
         return await asyncio.to_thread(listeners.is_exposed, self.running)
 
     async def post(self, route: str, patience: float) -> str | None:
-        status = await health.ask("POST", self.port, route, patience if math.isfinite(patience) else None)
+        status = await health.ask("POST", self.port, route, unless_never(patience))
         return None if status and status < 300 else f"{route} {f'answered {status}' if status else 'gave no answer'}"
 
     async def ending(self) -> str:

@@ -3,13 +3,12 @@
 import hashlib
 import os
 import posixpath
-import stat
 import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from stoker.core.platforms import SAGEMAKER_MODEL_FOLDER
-from stoker.files import remove_folder
+from stoker.files import let_all_read, remove_folder
 from stoker.home import Storage
 from stoker.host.containers.image import Image
 from stoker.host.containers.plan import Mount
@@ -62,9 +61,7 @@ class Mounts:
         """Any user in the container may read it. On the machine, the home's own mode keeps others out."""
         if path.is_relative_to(self._storage.root):
             for each in (path, *path.rglob("*")):
-                mode = stat.S_IMODE(each.stat().st_mode)
-                if (wanted := mode | (0o055 if mode & stat.S_IXUSR else 0o044)) != mode:
-                    each.chmod(wanted)
+                let_all_read(each)
         return Mount(str(path), target, True)
 
     def _cache(self, user: str) -> Path:
