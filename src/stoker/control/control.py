@@ -6,6 +6,7 @@ from functools import partial
 
 from stoker.control.applying import Applier
 from stoker.control.commands import Commands
+from stoker.control.cost.meter import Meter
 from stoker.control.cron import Crons
 from stoker.control.crowding import Crowding
 from stoker.control.disk import Disk
@@ -62,6 +63,7 @@ class Control:
         self.submitter = Submitter(self)
         self.notebooks = Notebooks(self.registry, storage)
         self.crons = Crons(self)
+        self.meter = Meter(self)
         self.found_tasks: dict[str, Task] = {}  # during `load`: those that no part has yet taken as its own
         self._clearing: list[asyncio.Task[None]] = []
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from stoker.core.cards import Card
+from stoker.core.cost.bills import PoolBills
 from stoker.core.machines.holdings import Holding
 from stoker.core.machines.sighting import MachineSighting
 from stoker.core.payload import NOTHING_KNOWN, Payload
@@ -80,6 +81,10 @@ class Place:
 
     async def discard(self, holding: Holding) -> None:
         """One that `holdings` has just given, and is not wanted. Returns once it is gone. Raises StartFailed."""
+
+    def bills(self) -> Mapping[str, PoolBills]:
+        """By pool, from what it knows already. One that it can't tell about yet is left out, and is caught up later."""
+        return {}
 
     def leave_containers(self) -> None:
         pass

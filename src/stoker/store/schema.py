@@ -46,6 +46,12 @@ STEPS = (
     CREATE INDEX cached_by_key ON cached (key);
     """,
     "ALTER TABLE workloads ADD COLUMN preview_of TEXT",
+    """
+    CREATE TABLE memos (name TEXT PRIMARY KEY, document TEXT NOT NULL);
+    CREATE TABLE ledger_draft (
+        hour, pool, machine, card, workload, kind, project, owner, step, simulated, use, seconds, cost
+    );
+    """,
 )
 
 

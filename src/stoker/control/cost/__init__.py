@@ -1,0 +1,1 @@
+"""Keeps the ledger, and acts on what is in it."""
