@@ -21,6 +21,9 @@ class Carrier(Protocol):
     @property
     def owed(self) -> Sized: ...
 
+    def busy_seconds(self, now: float) -> float:
+        """For how long, up to this reading of the monotonic clock, it has owed a request that is use."""
+
     def feed_from(self, held: Sized, on_room: Callable[[], None]) -> None: ...
 
     def forward(self, request_id: int, body: bytes, caller: Caller) -> bool:

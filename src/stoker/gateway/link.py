@@ -29,6 +29,7 @@ class Link(asyncio.Protocol):
         self.owed: dict[int, Caller | None] = {}  # None where the caller has gone
         self.last_progress = 0.0
         self.description: bytes | None = None
+        self._busy_before = self._busy_since = 0.0
         self._paused: set[int] = set()
         self._is_long = False  # whether the next answer ends a stream, however soon after its last piece
         self._batches = batch is not None and batch > 1
@@ -44,6 +45,9 @@ class Link(asyncio.Protocol):
     @property
     def is_admitting(self) -> bool:
         return self._window > 0
+
+    def busy_seconds(self, now: float) -> float:
+        return self._busy_before + (max(0, now - self._busy_since) if self.owed else 0)
 
     async def connect(self, replica: socket.socket) -> None:
         replica.setblocking(False)
@@ -63,13 +67,13 @@ class Link(asyncio.Protocol):
         if len(self.owed) >= self._window:
             return False
         frame = wire.pack(wire.PREDICT, request_id, 0, body)
-        if self._unsent:
+        if not self.owed:
+            self._busy_since = self.last_progress = monotonic()
+            self._unsent.append(frame) if self._unsent else self._transport.write(frame)
+        elif self._unsent:
             self._unsent.append(frame)
-        elif self.owed:
-            self._send_with_others(frame)
         else:
-            self.last_progress = monotonic()
-            self._transport.write(frame)
+            self._send_with_others(frame)
         self.owed[request_id] = caller
         return True
 
@@ -84,6 +88,7 @@ class Link(asyncio.Protocol):
         """Give this answer to every caller that the replica still owes one."""
         self._window = 0
         self._transport.abort()
+        self._busy_before = self.busy_seconds(monotonic())
         callers, self.owed = self.owed.values(), {}
         for caller in filter(None, callers):
             caller.answer(*answer)
@@ -103,6 +108,8 @@ class Link(asyncio.Protocol):
                 if kind == wire.CHUNK:
                     self._pass_on(request_id, body)
         now = monotonic()
+        if answers and not self.owed:
+            self._busy_before += now - self._busy_since
         if answers and self._window and not self._batches:
             if self._is_long or now - self.last_progress > _QUICK_ANSWER * len(answers):
                 self._window, self._is_long = max(1, self._window // 2), False

@@ -24,10 +24,14 @@ class Upstream:
         self.owed: dict[int, Exchange] = {}
         self.last_progress = 0.0  # of requests that are use
         self.last_heard = 0.0  # its last byte, for any request
+        self._busy_before = self._busy_since = 0.0
         self._glances: set[Exchange] = set()  # not use, so nothing waits for them
         self._spares = Spares(lag)
         self._on_news = on_news
         self._on_room: Callable[[], None] = lambda: None
+
+    def busy_seconds(self, now: float) -> float:
+        return self._busy_before + (max(0, now - self._busy_since) if self.owed else 0)
 
     def feed_from(self, held: Sized, on_room: Callable[[], None]) -> None:
         self._on_room = on_room
@@ -44,7 +48,7 @@ class Upstream:
             return False
         if caller.is_use:
             if not self.owed:
-                self.last_progress = monotonic()
+                self._busy_since = self.last_progress = monotonic()
             caller.id, self.owed[request_id] = request_id, caller
         else:
             self._glances.add(caller)
@@ -62,6 +66,7 @@ class Upstream:
     def close(self, answer: Answer) -> None:
         """Callers who have had nothing yet get this answer. The others are cut off."""
         self.stop_admitting()
+        self._busy_before = self.busy_seconds(monotonic())
         exchanges, self.owed = [*self.owed.values(), *self._glances], {}
         for exchange in exchanges:
             exchange.answer(*answer)
@@ -76,5 +81,7 @@ class Upstream:
             self._spares.keep(spare)
         if not exchange.is_use:
             self._glances.discard(exchange)
-        elif self.owed.pop(exchange.id, None) and not self.owed and not self.is_admitting:
-            self._on_news()
+        elif self.owed.pop(exchange.id, None) and not self.owed:
+            self._busy_before += monotonic() - self._busy_since
+            if not self.is_admitting:
+                self._on_news()
