@@ -12,6 +12,7 @@ from stoker.control.crowding import Crowding
 from stoker.control.disk import Disk
 from stoker.control.journal import Display, Journal
 from stoker.control.notebooks.notebooks import Notebooks
+from stoker.control.notices.notices import Notices
 from stoker.control.queue import Queue
 from stoker.control.registry import Registry
 from stoker.control.room import Room
@@ -64,6 +65,7 @@ class Control:
         self.notebooks = Notebooks(self.registry, storage)
         self.crons = Crons(self)
         self.meter = Meter(self)
+        self.notices = Notices(self)
         self.found_tasks: dict[str, Task] = {}  # during `load`: those that no part has yet taken as its own
         self._clearing: list[asyncio.Task[None]] = []
 

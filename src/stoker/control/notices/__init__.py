@@ -1,0 +1,1 @@
+"""Tells webhooks of budgets, failures, idle spend and coming expiry."""
