@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from stoker.core.cards import Card
+from stoker.core.cost.bills import PoolBills
 from stoker.core.elsewhere import refusals_of
 from stoker.core.machines.holdings import Holding
 from stoker.core.machines.sighting import MachineSighting
@@ -170,6 +171,17 @@ class Everywhere:
 
     async def discard(self, holding: Holding) -> None:
         await self._place(_SORTS[holding.provider]).discard(holding)
+
+    def bills(self) -> dict[str, PoolBills]:
+        """Of all pools but the local ones. A pool that has changed its kind may still have a machine of the old one."""
+        found: dict[str, PoolBills] = {}
+        for place in self._places.values():
+            for name, bills in place.bills().items():
+                if before := found.get(name):
+                    price = before.card_price if bills.card_price is None else bills.card_price
+                    bills = PoolBills(before.bills + bills.bills, price)
+                found[name] = bills
+        return found
 
     def idle_pods(self) -> Sequence[str]:
         return self._clusters.models.idle_pods() if _CLUSTERS in self._places else ()

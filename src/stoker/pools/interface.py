@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from stoker.core.cards import Card
+from stoker.core.cost.bills import PoolBills
 from stoker.core.holdup import Holdup
 from stoker.core.machines.sighting import MachineSighting
 from stoker.core.payload import Payload, Program
@@ -268,6 +269,9 @@ class Pool(Protocol):
 
     async def remove_volume(self, pool: PoolSpec, volume: str) -> None:
         """A named one in that namespace or on that platform, with its files, if it is there. Raises StartFailed."""
+
+    def bills(self) -> dict[str, PoolBills]:
+        """By pool, of all but the local ones, from what is known already. One that can't be told yet is left out."""
 
     def idle_pods(self) -> Sequence[str]:
         """Those that hold a shared card on which no model is awake."""
