@@ -54,6 +54,37 @@ class Proposal:
     requests_covered: float  # from 0 to 1, of those seen
     days_seen: int
     gpu_hours_freed: float  # in a month
+    pool: str = ""
+    lines: list[str] = field(default_factory=list)  # of stoker.yaml
+    note: str = ""  # what it rests on, where the lines go, and what becomes of other requests
+
+
+@dataclass(frozen=True)
+class Traffic:
+    workload: str
+    zone: str
+    days_seen: int
+    requests: int
+    week: list[list[int]]  # from Monday, the requests in each quarter-hour on the zone's clocks, over four weeks
+    proposal: Proposal | None
+    note: str  # what the proposal rests on, or why there is none
+
+
+@dataclass(frozen=True)
+class MonthlyRange:
+    """With no requests and no runs, and with all that the file allows. Money is null where there is no price."""
+
+    least: float | None
+    most: float | None
+    least_gpu_hours: float
+    most_gpu_hours: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    pool: str
+    before: MonthlyRange
+    after: MonthlyRange
 
 
 @dataclass(frozen=True)
