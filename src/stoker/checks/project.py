@@ -11,7 +11,7 @@ from stoker.core.compat.model import Target
 from stoker.core.findings import Finding, Severity
 from stoker.manifests.part import Part
 
-_KEYS = {"project", "pools", "endpoints", "jobs", "pipelines", "notebooks"}
+_KEYS = {"project", "pools", "endpoints", "jobs", "pipelines", "notebooks", "budget", "notify"}
 
 
 def is_project(document: Part) -> bool:

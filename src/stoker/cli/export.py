@@ -51,6 +51,7 @@ def export(
 ) -> None:
     """Print a workload or a pool in another tool's format."""
     from stoker.exporting.finding import find
+    from stoker.exporting.project_keys import account_for_project
     from stoker.exporting.remarks import Remarks
     from stoker.exporting.subject import Subject
     from stoker.probes.cluster import read_cluster
@@ -74,6 +75,7 @@ def export(
         labels = [node.labels for node in cluster.nodes] if cluster else []
         subject = Subject(name, spec, project, images, labels, machine, max_nodes, file.parent)
         text = writer(kind, to)(subject, remarks)
+        account_for_project(subject, remarks)
     except Mistakes as error:
         fail("\n".join(f"{file}:{each.line or 1}: {type(each)(each.path, each.message)}" for each in error.mistakes))
     except SpecError as error:

@@ -130,7 +130,7 @@ class Excerpt(Submission):
     """Some workloads, from a file or from options. Nothing else of their project is touched."""
 
     def __init__(self, data: dict[str, Any], folder: Path, progress: Progress) -> None:
-        self._path, self._wishes, self._progress = folder / "stoker.yaml", {}, progress
+        self._path, self._wishes, self._progress = folder / "stoker.yaml", {"is_excerpt": True}, progress
         self._left_out = [self._path.absolute(), Home().path]
         try:
             self._gather(data, parse_project(data))

@@ -25,7 +25,7 @@ def outcomes(
     open_ = {
         change.name: change.revision
         for change in plan.changes
-        if change.kind not in ("pool", *WITH_RUNS) and change.action != "remove"
+        if change.kind not in ("pool", "server", *WITH_RUNS) and change.action != "remove"
     }
     if changed := {each.name for each in plan.changes if each.kind in WITH_RUNS and each.revision}:
         yield from (outcome_of(workload, None) for workload in client.workloads() if workload.name in changed)

@@ -16,6 +16,7 @@ from stoker.control.pinning import Pinner
 from stoker.control.planning import Planner, Wishes
 from stoker.control.preflight import inspect
 from stoker.control.renting import prices_of, survey, survey_rented
+from stoker.control.server_keys import KIND, plan_server_keys
 from stoker.control.sounding import endpoints_elsewhere, look_for_runtime_images, sound_out, tasks_elsewhere
 from stoker.control.version import Version
 from stoker.control.vetting import check_deploys, refused_as_applied, require_secrets, vet
@@ -45,6 +46,7 @@ class Application:
     skip_checks: bool = False
     place: Place | None = None  # the project's folder. Jobs run in it if the server has it too
     code: Pin | None = None  # the snapshot of that for jobs, pipelines and notebooks, if the server has asked for it
+    is_excerpt: bool = False  # it has only some workloads, and says nothing of the keys that hold for the server
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ class Applier:
         check_owners(registry, project, reading.wishes.preview_of, who, found)
         planner = Planner(registry, project, application.file, who, found)
         planner.plan(pins, payloads or {}, reading.wishes)
+        if not (application.is_excerpt or reading.wishes.preview_of):
+            plan_server_keys(planner, registry, project, application.file, who, found)
         plan_definitions(planner, registry, reading.definitions, refused)
         own_ports, update = self._control.notebooks.own_ports(), planner.update
         check_notebooks(registry, update.definitions, update.removed_workloads, own_ports, planner.layout.pools, found)
@@ -182,7 +186,10 @@ class Applier:
         await registry.commit(planner.update)
         for change in (change for change in planner.changes if change.action != "unchanged"):
             what = f"revision {change.revision} applied" if change.revision else f"{change.action}d"
-            registry.services.journal.event(change.name, f"{what} by {reading.who.holder}")
+            name, what = (
+                (None, f"the server's `{change.name}` was {what}") if change.kind == KIND else (change.name, what)
+            )
+            registry.services.journal.event(name, f"{what} by {reading.who.holder}")
         self._disk.tidy_soon()
 
 

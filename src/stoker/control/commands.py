@@ -85,7 +85,8 @@ class Commands:
             if any(secret in fleet.version.spec.secret_names for fleet in endpoint.rollout.fleets())
         )
         defined = (name for name, each in self._registry.definitions.items() if secret in each.secret_names)
-        return sorted([*endpoints, *defined])
+        keys = (f"the server's `{k}`" for k, spec in self._registry.server_specs.items() if secret in spec.secret_names)
+        return sorted([*endpoints, *defined, *keys])
 
     def runs_with_secret(self, secret: str) -> list[str]:
         return [run.label for run in self._registry.unfinished_runs() if secret in run.secret_names]

@@ -10,6 +10,7 @@ from stoker import views
 from stoker.control.endpoint import Endpoint
 from stoker.control.registry import Registry, Update
 from stoker.control.renting import chosen_for, is_as_applied
+from stoker.control.server_keys import differences
 from stoker.control.shipping import original_of, with_deployed_weights
 from stoker.control.tokens import may_manage
 from stoker.control.version import Version
@@ -26,6 +27,7 @@ from stoker.spec.errors import Collector, Mistake, Mistakes, SpecError, without_
 from stoker.spec.pins import Pins
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.pools import budget_of
 from stoker.spec.project import Project
 from stoker.store.records import Learnt, PoolRecord, RevisionRecord, TokenRecord, WorkloadRecord
 
@@ -85,18 +87,15 @@ class Planner:
         written, applied = self._project.pools[name], self._registry.pools.get(name)
         may_change = self._who.role == "admin" and (applied is None or applied.project == self._project.project)
         if not may_change and is_as_applied(written, self.layout.pools.get(name)):
-            return
+            return self._plan_budget(name)
         try:
             spec = chosen_for(self._registry, self._project, name, pins, pruned)
         except Misfit as misfit:
             self.unusable.add(name)
             raise Mistakes([Mistake(misfit.setting, str(misfit))]) from None
         if self.layout.pools.get(name) == spec:
-            return
-        if self._who.role != "admin":
-            raise SpecError("Only an admin may add or change a pool.")
-        if applied and applied.project != self._project.project:
-            raise SpecError(f"Project {applied.project} has set this pool otherwise. Leave it out, or change it there.")
+            return self._plan_budget(name)
+        self._require_the_right_to(applied)
         self.layout = replace(self.layout, declared={**self.layout.declared, name: spec})
         if spec.cards and not self.layout.driver_problem:
             require_cards(self.layout.offered_to(name), spec.cards)
@@ -105,7 +104,34 @@ class Planner:
             document = document | {"machine": spec.machine}
         self.update.pools.append(PoolRecord(name, self._project.project, document))
         details = pool_differences(applied.document, document) if applied else []
+        details += self._budget_news(name)
         self.changes.append(views.Change(name, "pool", "update" if applied else "create", details))
+
+    def _plan_budget(self, name: str) -> None:
+        """Of a pool that is otherwise as it was applied."""
+        budget, applied = self._project.pool_budgets.get(name), self._registry.pools.get(name)
+        if not (details := self._budget_news(name)):
+            return
+        if applied and budget is None and (self._who.role != "admin" or applied.project != self._project.project):
+            self.notes.append(f"Pool {name} keeps the `budget` that an admin has set in project {applied.project}.")
+            return
+        with self._found.at("budget"):
+            self._require_the_right_to(applied)
+            document = {key: value for key, value in (applied.document if applied else {}).items() if key != "budget"}
+            document |= {"budget": self._file["pools"][name]["budget"]} if budget else {}
+            self.update.rebudgeted_pools.append(PoolRecord(name, self._project.project, document))
+            self.changes.append(views.Change(name, "pool", "update", details))
+
+    def _budget_news(self, pool: str) -> list[str]:
+        applied = self._registry.pools.get(pool)
+        old, new = budget_of(applied.document if applied else None), self._project.pool_budgets.get(pool)
+        return [] if old == new else [f"budget{' ' if old else ': '}{line}" for line in differences(old, new)]
+
+    def _require_the_right_to(self, pool: PoolRecord | None) -> None:
+        if self._who.role != "admin":
+            raise SpecError("Only an admin may add or change a pool.")
+        if pool and pool.project != self._project.project:
+            raise SpecError(f"Project {pool.project} has set this pool otherwise. Leave it out, or change it there.")
 
     def _leftovers(self, prune: bool) -> dict[str, str]:
         """The kinds of the project's workloads that the file no longer has."""
@@ -289,7 +315,7 @@ def pool_differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str
         before, after = before or {}, after or {}  # its values are often secrets in all but name
         return f"env: {', '.join(sorted(name for name in before | after if before.get(name) != after.get(name)))}"
 
-    return [describe(key) for key in {**old, **new} if old.get(key) != new.get(key)]
+    return [describe(key) for key in {**old, **new} if key != "budget" and old.get(key) != new.get(key)]
 
 
 def _describe(key: str, old: Version, new: Version) -> str:

@@ -24,9 +24,9 @@ from stoker.gateway.paths import Routes
 from stoker.pools.interface import PoolsInUse
 from stoker.spec.errors import SpecError, did_you_mean
 from stoker.spec.kinds import DefinedSpec, instead_for, with_article
-from stoker.spec.project import parse_definition, parse_endpoint, parse_pool
+from stoker.spec.project import ServerSpec, parse_definition, parse_endpoint, parse_pool, parse_server_key
 from stoker.store import tables
-from stoker.store.records import LIVE, Changes, PoolRecord, RevisionRecord, WorkloadRecord
+from stoker.store.records import LIVE, Changes, PoolRecord, RevisionRecord, ServerKeyRecord, WorkloadRecord
 
 if TYPE_CHECKING:
     from stoker.control.runs.run import Run
@@ -45,6 +45,8 @@ class Update:
     removed_pools: list[str] = field(default_factory=list)
     homes: Homes | None = None
     definitions: list[Definition[DefinedSpec]] = field(default_factory=list)  # one may keep its revision
+    rebudgeted_pools: list[PoolRecord] = field(default_factory=list)  # nothing else about them changes
+    server_keys: dict[str, ServerKeyRecord | None] = field(default_factory=dict)  # None removes one
 
 
 class Registry:
@@ -55,6 +57,10 @@ class Registry:
         self.on_defined: list[Callable[[str], None]] = []  # once one is added, changed, started, stopped or removed
         self.leaving: set[Endpoint] = set()
         self.pools: dict[str, PoolRecord] = {}
+        self.server_keys: dict[str, ServerKeyRecord] = {}
+        self.server_specs: dict[str, ServerSpec] = {}  # those, as read
+        # Once they and the pools are loaded, and after either has changed. No workload starts before these return.
+        self.on_settings: list[Callable[[], None]] = []
         self.lock = asyncio.Lock()  # held from looking at the state until the change is made
         self.on_removed: Callable[[], None] = lambda: None
         self.on_pools_changed: Callable[[], None] = lambda: None
@@ -121,6 +127,8 @@ class Registry:
     async def load(self) -> None:
         store, room = self.services.store, self.services.room
         self._set_pools({record.name: record for record in await store.run(tables.pools)})
+        self._set_server_keys(await store.run(tables.server_keys))
+        self._tell_of_settings()
         await room.read_cards()
         workloads = {record.name: record for record in await store.run(tables.workloads)}
         revisions = sorted(await store.run(tables.revisions), key=lambda record: (record.workload, record.number))
@@ -160,9 +168,13 @@ class Registry:
 
     async def _commit(self, update: Update) -> None:
         revisions = [version.record for version in update.versions]
-        await self.services.store.run(tables.commit, self._changes(update))
-        pools = self.pools | {record.name: record for record in update.pools}
+        await self.services.store.run(tables.commit, changes := self._changes(update))
+        pools = self.pools | {record.name: record for record in changes.pools}
         self._set_pools({name: record for name, record in pools.items() if name not in update.removed_pools})
+        if changes.server_keys is not None:
+            self._set_server_keys(changes.server_keys)
+        if changes.pools or changes.removed_pools or update.server_keys:
+            self._tell_of_settings()
         undefined = [name for name in update.removed_workloads if self.definitions.pop(name, None)]
         for name in update.removed_workloads:
             if name in self.endpoints:
@@ -187,7 +199,10 @@ class Registry:
     def _changes(self, update: Update) -> Changes:
         revisions = [version.record for version in update.versions]
         workloads = [*update.workloads, *(definition.record for definition in update.definitions)]
-        changes = Changes(workloads, revisions, update.pools, update.removed_workloads, update.removed_pools)
+        pools = [*update.pools, *update.rebudgeted_pools]
+        changes = Changes(workloads, revisions, pools, update.removed_workloads, update.removed_pools)
+        if update.server_keys:
+            changes.server_keys = {key: each for key, each in (self.server_keys | update.server_keys).items() if each}
         for definition in update.definitions:
             earlier = self.definitions.get(definition.name)
             if earlier is None or earlier.revision.number != definition.revision.number:
@@ -230,6 +245,14 @@ class Registry:
         if pools != before:
             self.on_pools_changed()
         room.reconsider()
+
+    def _set_server_keys(self, records: dict[str, ServerKeyRecord]) -> None:
+        self.server_keys = records
+        self.server_specs = {key: parse_server_key(key, record.document) for key, record in records.items()}
+
+    def _tell_of_settings(self) -> None:
+        for tell in self.on_settings:
+            tell()
 
     def _rehome_soon(self) -> None:
         self._rehoming = self._rehoming or asyncio.get_running_loop().call_later(_REHOME_SECONDS, self._rehome)

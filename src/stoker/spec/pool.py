@@ -10,6 +10,7 @@ from pydantic import Field, InstanceOf
 
 from stoker.spec import fields, shapes
 from stoker.spec.affinity import read_affinity
+from stoker.spec.budget import budget_key
 from stoker.spec.container import parse_image
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown
 from stoker.spec.gpu import MOST_CARDS, count_and_kind, is_of_type, parse_gpu, parse_simulated
@@ -31,6 +32,7 @@ KINDS = ("local", "kubernetes", "ssh", "aws", "gcp", "sagemaker", "vertex", "dat
 _OTHER_NAMES = {"k8s": "kubernetes", "ec2": "aws", "gce": "gcp", "google": "gcp", "vertex-ai": "vertex"}
 _ENGINES = ("docker", "podman")
 _MOST_PRICE = 1_000_000
+_BUDGET = budget_key("this pool")
 _SELECTOR_SHAPE = shapes.either({"type": "object", "additionalProperties": shapes.SCALAR}, shapes.TEXT)
 _NAMED_SHAPE = shapes.either(shapes.SCALAR, {"type": "object", "required": ["name"]})
 
@@ -143,6 +145,11 @@ class PoolSpec(Section):
         str | None,
         Key(_read_engine, shapes.TEXT, "docker, podman or a unix:// socket. By default, the one that is there."),
     ] = None
+
+    @classmethod
+    def file_keys(cls) -> dict[str, Key]:
+        """`budget` is no field: a spec that differs restarts what runs there, and is sent to machines."""
+        return super().file_keys() | {"budget": _BUDGET}
 
 
 @dataclass(frozen=True)

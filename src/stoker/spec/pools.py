@@ -1,6 +1,10 @@
 """Reads a pool of any kind."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from stoker.spec import shapes
+from stoker.spec.budget import BudgetSpec, read_budget
 from stoker.spec.errors import Collector
 from stoker.spec.places.aws import AWS
 from stoker.spec.places.databricks import DATABRICKS
@@ -32,4 +36,10 @@ def read_pool(data: object, name: str = "") -> PoolSpec:
             found.add(f"A pool of kind {named} needs `{key}`, as in `{key}: {example}`.")
     kind.check(values, found)
     found.raise_any()
+    values.pop("budget", None)
     return kind.spec(**values)
+
+
+def budget_of(pool: Mapping[str, Any] | None) -> BudgetSpec | None:
+    """Of a pool that has been read without a mistake."""
+    return None if (written := (pool or {}).get("budget")) is None else read_budget(written)

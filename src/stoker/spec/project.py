@@ -1,11 +1,12 @@
 """All that one stoker.yaml asks for, read from plain JSON data."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Collection, Iterator
+from typing import Annotated, Any, Protocol, cast
 
 from pydantic import Field
 
 from stoker.spec import shapes
+from stoker.spec.budget import BudgetSpec, budget_key
 from stoker.spec.endpoint import ENDPOINT_KEYS, ONLY_ON_DATABRICKS, EndpointSpec, read_endpoint
 from stoker.spec.errors import Collector
 from stoker.spec.job import JOB_KEYS, JobSpec, read_job
@@ -17,7 +18,7 @@ from stoker.spec.notebook import NOTEBOOK_KEYS, NotebookSpec, read_notebook
 from stoker.spec.pipeline import PIPELINE_KEYS, PipelineSpec, read_pipeline
 from stoker.spec.plain import read_plain
 from stoker.spec.pool import POOL_KEYS, PoolSpec
-from stoker.spec.pools import POOL_SHAPE, read_pool
+from stoker.spec.pools import POOL_SHAPE, budget_of, read_pool
 from stoker.spec.section import Section
 from stoker.spec.task import TaskSpec
 from stoker.spec.values import read_text
@@ -27,6 +28,7 @@ MOST_POOLS = 100
 MOST_JOBS = 1000
 MOST_PIPELINES = 200
 MOST_NOTEBOOKS = 200
+SERVER_KEYS = ("budget",)  # those that hold for the whole server. Each is a field that is a ServerSpec or None
 _ONE_OF = ("model", "run", "image", "build", "containers")
 
 _NAME = Key(
@@ -67,6 +69,14 @@ _NOTEBOOKS = named(
 )
 
 
+class ServerSpec(Protocol):
+    @property
+    def secret_names(self) -> Collection[str]: ...
+
+    def described(self) -> list[str]:
+        """Lines for a plan, with no credential in them."""
+
+
 class Project(Section):
     project: Annotated[str, _NAME]
     pools: Annotated[dict[str, PoolSpec], _POOLS] = Field(default_factory=dict)
@@ -74,6 +84,8 @@ class Project(Section):
     jobs: Annotated[dict[str, JobSpec], _JOBS] = Field(default_factory=dict)
     pipelines: Annotated[dict[str, PipelineSpec], _PIPELINES] = Field(default_factory=dict)
     notebooks: Annotated[dict[str, NotebookSpec], _NOTEBOOKS] = Field(default_factory=dict)
+    budget: Annotated[BudgetSpec | None, budget_key("the whole server")] = None
+    pool_budgets: dict[str, BudgetSpec] = Field(default_factory=dict)
 
     @property
     def sections(self) -> dict[str, str]:
@@ -95,7 +107,7 @@ PROJECT_KEYS = Keys(
     "stoker.yaml",
     "endpoints:",
     Project.file_keys(),
-    slips={"project": "name", "endpoints": "models services deployments"},
+    slips={"project": "name", "endpoints": "models services deployments", "budget": "budgets spend"},
 )
 
 
@@ -123,6 +135,10 @@ def parse_pool(data: object) -> PoolSpec:
     return read_plain(data, read_pool)
 
 
+def parse_server_key(key: str, data: object) -> ServerSpec:
+    return cast(ServerSpec, read_plain(data, PROJECT_KEYS.known[key].read))
+
+
 def without_extensions(data: object) -> object:
     """Top-level `x-` keys are only a place for anchors."""
     if not isinstance(data, dict):
@@ -147,7 +163,8 @@ def _read_project(data: object) -> Project:
     _refuse_shared_names(entries, found)
     _refuse_stray_serving_endpoints(values, found)
     found.raise_any()
-    return Project(**values)
+    budgets = {name: budget for name, pool in entries.get("pools", {}).items() if (budget := budget_of(pool))}
+    return Project(**values, pool_budgets=budgets)
 
 
 def _refuse_stray_serving_endpoints(values: dict[str, Any], found: Collector) -> None:

@@ -58,6 +58,14 @@ class PoolRecord:
 
 
 @dataclass(frozen=True)
+class ServerKeyRecord:
+    """A top-level key of stoker.yaml that holds for the whole server."""
+
+    project: str
+    document: Any = field(repr=False)
+
+
+@dataclass(frozen=True)
 class SecretRecord:
     name: str
     value: str = field(repr=False)
@@ -93,3 +101,4 @@ class Changes:
     removed_workloads: list[str] = field(default_factory=list)
     removed_pools: list[str] = field(default_factory=list)
     superseded: list[RevisionRecord] = field(default_factory=list)
+    server_keys: dict[str, ServerKeyRecord] | None = None  # all of them, if any has changed

@@ -10,6 +10,7 @@ import msgspec
 from stoker.core.duty import Override
 from stoker.core.payload import NOTHING_KNOWN, Payload
 from stoker.spec.pins import Pins
+from stoker.store import memos
 from stoker.store.records import (
     Changes,
     EventRecord,
@@ -17,12 +18,14 @@ from stoker.store.records import (
     PoolRecord,
     RevisionRecord,
     SecretRecord,
+    ServerKeyRecord,
     TokenRecord,
     WorkloadRecord,
 )
 
 KEPT_REVISIONS = 10  # of each finished status, so that failed applies never push out one to roll back to
 KEPT_EVENTS = 50_000
+_SERVER_KEYS = "server_keys"
 
 _pins = msgspec.json.Decoder(Pins).decode
 
@@ -45,7 +48,13 @@ def pools(database: Connection) -> list[PoolRecord]:
     return [PoolRecord(name, owner, json.loads(text)) for name, owner, text in database.execute("SELECT * FROM pools")]
 
 
+def server_keys(database: Connection) -> dict[str, ServerKeyRecord]:
+    return {key: ServerKeyRecord(*each) for key, each in (memos.read(database, _SERVER_KEYS) or {}).items()}
+
+
 def commit(database: Connection, changes: Changes) -> None:
+    if changes.server_keys is not None:
+        memos.write(database, _SERVER_KEYS, {key: astuple(each) for key, each in changes.server_keys.items()})
     database.executemany("DELETE FROM workloads WHERE name = ?", [[name] for name in changes.removed_workloads])
     database.executemany("DELETE FROM pools WHERE name = ?", [[name] for name in changes.removed_pools])
     for pool in changes.pools:
