@@ -8,6 +8,7 @@ import time
 
 from stoker.cli.progress import Progress
 from stoker.cli.text import note, printable, write
+from stoker.gateway.failures import Failure
 from stoker.pools.interface import ReplicaFacts
 from stoker.spec.units import format_duration
 from stoker.views import Workload
@@ -27,6 +28,9 @@ class ServerTerminal:
             note(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {f'{name}: ' if name else ''}{text}")
 
     def output(self, name: str, line: str) -> None:
+        pass
+
+    def failure(self, failure: Failure) -> None:
         pass
 
     def progress(self, what: str, done: int, total: int) -> None:
@@ -51,6 +55,10 @@ class ServeTerminal:
         if raised := re.match(r"(?:\w+\.)*(\w+)(?::|$)", line):
             self._last_raised = raised[1]
         self._line(f"{name} | {line}")
+
+    def failure(self, failure: Failure) -> None:
+        for line in failure.lines():
+            self._line(f"{failure.endpoint} | {line}")
 
     def progress(self, what: str, done: int, total: int) -> None:
         self._progress.bytes(what, done, total)

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from stoker.control.secrets import Secrets
 from stoker.core.masking import GOES_ON
+from stoker.gateway.failures import Failure
 from stoker.spec.units import format_size
 from stoker.store import logs, tables
 from stoker.store.records import EventRecord
@@ -16,6 +17,7 @@ from stoker.store.store import Store
 
 _FLUSH_SECONDS = 0.2
 _LAST_LINES, _LAST_LINES_WIDTH = 20, 500
+_TRACEBACK_LINES, _TRACEBACK_WIDTH = 1000, 4000  # an exception may quote the whole request
 
 
 class Display(Protocol):
@@ -24,6 +26,8 @@ class Display(Protocol):
     def event(self, name: str | None, text: str) -> None: ...
 
     def output(self, name: str, line: str) -> None: ...
+
+    def failure(self, failure: Failure) -> None: ...
 
     def progress(self, what: str, done: int, total: int) -> None: ...
 
@@ -48,6 +52,18 @@ class Journal:
         self._lines.setdefault(name, []).append(masked_line + "\n")
         self._flush_soon()
         self.display.output(name, masked_line)
+
+    def failure(self, failure: Failure) -> None:
+        """It goes into the endpoint's log, and is no event: those would soon be all of one kind."""
+        mask = self.secrets.mask.apply
+        traceback = "\n".join(
+            line[:_TRACEBACK_WIDTH] for line in mask(failure.traceback).splitlines()[-_TRACEBACK_LINES:]
+        )
+        request_id = failure.request_id and mask(failure.request_id)
+        failure = failure._replace(message=mask(failure.message), request_id=request_id, traceback=traceback)
+        self._lines.setdefault(failure.endpoint, []).extend(line + "\n" for line in failure.lines())
+        self._flush_soon()
+        self.display.failure(failure)
 
     async def events(self, name: str | None, after: int | None, limit: int) -> list[EventRecord]:
         self.flush()

@@ -29,6 +29,9 @@ class Caller(Protocol):
     def cut(self) -> None:
         """Break off, so that the caller can tell that the answer is not whole."""
 
+    def note_failure(self, answer: Answer, traceback: str = "") -> None:
+        """For the log, where its answer will not tell all."""
+
     def when_writable(self, callback: Callable[[], None]) -> bool:
         """True if the caller keeps up. If not, `callback` is called once when it does, and never if it leaves."""
 

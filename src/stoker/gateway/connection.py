@@ -69,6 +69,8 @@ class Connection(AnswerWriter):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._shared.connections.discard(self)
+        if self._route and not (self._is_answered or self._ending):
+            self._route.figures.abandoned += 1
         self._let_go()
 
     def data_received(self, data: bytes) -> None:
@@ -154,8 +156,10 @@ class Connection(AnswerWriter):
             try:
                 body = check_body(request.body)
             except BadRequest as refusal:
+                answer = error(refusal.status, refusal.code, str(refusal))
                 found.answered[refusal.status] += 1
-                self.answer(*error(refusal.status, refusal.code, str(refusal)))
+                found.failures.add(request.trace, answer)
+                self.answer(*answer)
                 return
             self._route = found
             self._request_id = found.submit(body, self, self)
@@ -241,6 +245,8 @@ class Connection(AnswerWriter):
             self._reader.discard()
             if self._transport.can_write_eof():
                 self._transport.write_eof()
+        if self._route and not request.is_websocket:
+            self._route.figures.latency.add_span(request.began, now)
         self._release(request, now)
         if self._reading_paused or self._reader.target:
             self.advance()

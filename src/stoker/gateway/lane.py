@@ -3,9 +3,11 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Sequence, Sized
+from time import monotonic
 from typing import NamedTuple, Protocol
 
 from stoker.gateway.answers import Answer, Caller
+from stoker.gateway.histograms import Histogram
 
 
 class Carrier(Protocol):
@@ -46,10 +48,12 @@ class Held(NamedTuple):
     caller: Caller
     sender: Sender
     expiry: asyncio.TimerHandle | None
+    since: float
 
 
 class Lane:
-    def __init__(self) -> None:
+    def __init__(self, holds: Histogram) -> None:
+        self._holds = holds
         self.held: OrderedDict[int, Held] = OrderedDict()
         self.links: Sequence[Carrier] = ()
         self.forward: Callable[[int, bytes, Caller], bool] = self._forward_to_least_busy
@@ -75,6 +79,7 @@ class Lane:
 
     def release(self, request_id: int) -> Held:
         held = self.held.pop(request_id)
+        self._holds.add(monotonic() - held.since)
         if held.expiry:
             held.expiry.cancel()
         return held

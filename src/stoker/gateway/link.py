@@ -9,6 +9,8 @@ from time import monotonic
 from typing import cast
 
 from stoker.gateway.answers import Answer, Caller
+from stoker.gateway.failures import Failures
+from stoker.gateway.histograms import Histogram
 from stoker.worker import wire
 
 _WIDEST_WINDOW = 64
@@ -38,6 +40,7 @@ class Link(asyncio.Protocol):
         self._held: Sized = ()
         self._on_room: Callable[[], None] = lambda: None
         self._on_news = on_news
+        self._batch_sizes, self._failures = Histogram(()), Failures("")
         self._reader = wire.FrameReader()
         self._unsent: list[bytes] = []
         self._loop = asyncio.get_running_loop()
@@ -58,6 +61,9 @@ class Link(asyncio.Protocol):
 
     def feed_from(self, held: Sized, on_room: Callable[[], None]) -> None:
         self._held, self._on_room = held, on_room
+
+    def report_to(self, batch_sizes: Histogram, failures: Failures) -> None:
+        self._batch_sizes, self._failures = batch_sizes, failures
 
     def stop_admitting(self) -> None:
         self._window = 0
@@ -101,6 +107,10 @@ class Link(asyncio.Protocol):
         for kind, request_id, status, body in self._reader.feed(data):
             if kind == wire.ANSWER:
                 answers.append((self.owed.pop(request_id, None), status, body))
+            elif kind == wire.BATCH:
+                self._batch_sizes.add(request_id)
+            elif kind == wire.TRACEBACK:
+                self._note_failure(request_id, Answer(status, b""), body.decode(errors="replace"))
             elif kind == wire.FATAL:
                 self._window = 0
             else:
@@ -129,6 +139,12 @@ class Link(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._window, self.is_lost = 0, True
         self._on_news()
+
+    def _note_failure(self, request_id: int, answer: Answer, traceback: str) -> None:
+        if caller := self.owed.get(request_id):
+            caller.note_failure(answer, traceback)
+        else:
+            self._failures.add(None, answer, traceback)
 
     def _pass_on(self, request_id: int, chunk: bytes) -> None:
         """The socket is shared, so a slow reader can't be waited for here. Its stream is paused at the source."""

@@ -1,11 +1,13 @@
 """Decides what becomes of a request: whether its sender may ask it, and who answers. Looking is never use."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 from stoker.gateway import hidden, metrics, reports
 from stoker.gateway.access import Access, is_signed_for_aws
 from stoker.gateway.addresses import Address, Ask, read_address
 from stoker.gateway.answers import Answer, error
+from stoker.gateway.failures import Failure
 from stoker.gateway.reading import Request
 from stoker.gateway.route import Passage, Passthrough, Route, Translation
 from stoker.gateway.translating import TranslatingCaller, as_posted, headers_of, reworded, unforeseen
@@ -25,14 +27,16 @@ _POSTED = (Ask.PREDICT, Ask.TRANSLATE, Ask.REPOSITORY)
 
 
 class Routes:
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, on_failure: Callable[[Failure], None] = lambda _: None) -> None:
         self._access = access
+        self._on_failure = on_failure
         self._by_name: dict[str, Route] = {}
         self.version = 0  # a connection keeps the verdict on its last request until this changes
 
     def add(self, route: Route) -> None:
         self._by_name[route.name] = route
         route.on_access_changed = self.forget_verdicts
+        route.failures.report = self._on_failure
         self.forget_verdicts()
 
     def remove(self, name: str) -> None:
@@ -172,6 +176,7 @@ def _to_model(request: Request, address: Address, route: Route) -> Route | Answe
         payload, reply = address.translator(as_posted(request, name))
     except BadRequest as refused:
         route.answered[refused.status] += 1
+        route.failures.add(request.trace, error(refused.status, refused.code, str(refused)))
         raise
     if address.ask is Ask.DESCRIBE and route.description:
         return Answer(200, *reply.whole(route.description))

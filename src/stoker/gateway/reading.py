@@ -2,11 +2,12 @@
 
 from collections import deque
 from dataclasses import dataclass
+from time import monotonic
 
 import httptools
 import msgspec
 
-from stoker.gateway import access
+from stoker.gateway import access, tracing
 from stoker.gateway.answers import Answer, error
 
 MAX_HEAD_BYTES = 64 << 10
@@ -14,6 +15,7 @@ MAX_BODY_BYTES = 16 << 20
 MAX_BUFFERED_BYTES = 256 << 20
 _MOST_CREDENTIALS = 32  # a browser never repeats these headers, and each one more copies all the others
 _BODY_CAME = -1
+_NOTED = access.HEADERS | tracing.HEADERS
 
 CLOSE = b"connection: close\r\n"
 _KEEP_ALIVE = b"connection: keep-alive\r\n"  # only HTTP/1.0 needs it, but asking for the version costs more
@@ -40,8 +42,11 @@ class Request(msgspec.Struct, gc=False):
     connection_header: bytes  # for its answer
     credentials: access.Credentials = ()
     headers: Headers = msgspec.field(default_factory=list)  # as received
+    trace: bytes = b""  # its id and trace context, as header lines
+    began: float = 0  # when its head had arrived
     refusal: Answer | None = None
     is_websocket: bool = False
+    is_logged: bool = False
 
 
 def header(headers: Headers, wanted: bytes) -> bytes | None:
@@ -72,6 +77,8 @@ class RequestReader:
         self._headers: list[tuple[bytes, bytes]] = []
         self._taken_headers: object = None
         self._credentials: access.Credentials = ()
+        self._is_traced = False  # by its caller
+        self._trace, self._began = b"", 0.0
         self._may_be_large = False
         self._head_is_whole = False
         self._unparsed_size = 0
@@ -105,8 +112,9 @@ class RequestReader:
         if not (self._parser and self._head_is_whole) or self._taken_headers is self._headers:
             return None
         self._taken_headers = self._headers
-        method = self._parser.get_method()
-        return Request(method, self.target, b"", CLOSE, self._credentials, self._headers, None, self._is_websocket)
+        head = Request(self._parser.get_method(), self.target, b"", CLOSE, self._credentials, self._headers)
+        head.trace, head.began, head.is_websocket = self._trace, self._began, self._is_websocket
+        return head
 
     def return_head(self) -> None:
         """Undo take_head(), while none of the body has been taken."""
@@ -141,7 +149,8 @@ class RequestReader:
     def refuse(self, answer: Answer) -> None:
         """Give up on the request being read. This answer is the connection's last."""
         if self._parser:
-            self.requests.append(Request(b"", self.target, b"", CLOSE, refusal=answer))
+            trace = self._trace if self._head_is_whole else tracing.lines_for(self._headers)
+            self.requests.append(Request(b"", self.target, b"", CLOSE, trace=trace, refusal=answer))
             self.stop()
 
     def stop(self) -> None:
@@ -163,13 +172,20 @@ class RequestReader:
         if self._head_is_whole:  # a trailer, which must not pass for a header
             return
         self._headers.append((name, value))
-        if (key := name.lower()) in access.HEADERS and len(self._credentials) < _MOST_CREDENTIALS:
-            self._credentials += (key, value)
+        if (key := name.lower()) in _NOTED:
+            if key in tracing.HEADERS:
+                self._is_traced = True
+            elif len(self._credentials) < _MOST_CREDENTIALS:
+                self._credentials += (key, value)
 
     def on_headers_complete(self) -> None:
         if self._may_be_large and self._head_size() > MAX_HEAD_BYTES:
             raise _Refused(_HEAD_TOO_LARGE)
-        self._head_is_whole = True
+        self._head_is_whole, self._began = True, monotonic()
+        if self._is_traced:
+            self._trace, self._is_traced = tracing.lines_for(self._headers), False
+        else:
+            self._trace = next(tracing.made_lines)
 
     def on_body(self, chunk: bytes) -> None:
         self.body += chunk
@@ -188,8 +204,9 @@ class RequestReader:
         if not parser.should_keep_alive():
             connection, self._parser = CLOSE, None
         body = b"" + self.body  # quicker than bytes()
+        method = parser.get_method()
         self.requests.append(
-            Request(parser.get_method(), self.target, body, connection, self._credentials, self._headers)
+            Request(method, self.target, body, connection, self._credentials, self._headers, self._trace, self._began)
         )
         self.body.clear()
         self.target, self._headers, self._credentials, self._head_is_whole = b"", [], (), False

@@ -5,10 +5,14 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from time import monotonic
 from typing import NamedTuple
 
 from stoker.gateway.answers import Answer, Caller, error
+from stoker.gateway.failures import Failures
+from stoker.gateway.figures import Figures
 from stoker.gateway.lane import Carrier, Held, Lane, Sender
+from stoker.gateway.link import Link
 
 MAX_OPEN_REQUESTS = 1024
 
@@ -66,7 +70,8 @@ class Route:
         self.last_used = -math.inf
         self.answered: defaultdict[int, int] = defaultdict(int)
         self.starts = 0
-        self.main, self.canary = Lane(), Lane()
+        self.figures, self.failures = Figures(), Failures(name)
+        self.main, self.canary = Lane(self.figures.holds), Lane(self.figures.holds)
         self.links: set[Carrier] = set()  # those that are draining too
         self._on_demand = on_demand
         self._refusal: Refusal | None = None
@@ -100,6 +105,14 @@ class Route:
                 lane.release(request_id)
         for link in self.links:
             link.cancel(request_id)
+
+    def welcome(self, link: Carrier, source: str, seconds: float) -> None:
+        """A replica has become ready. It gets requests once it is published."""
+        self.links.add(link)
+        self.starts += 1
+        self.figures.add_wake(source, seconds)
+        if isinstance(link, Link):
+            link.report_to(self.figures.batches, self.failures)
 
     def publish(self, main: Sequence[Carrier], canary: Sequence[Carrier], canary_percent: int) -> None:
         self._canary_percent = canary_percent
@@ -173,7 +186,7 @@ class Route:
     def _hold(self, lane: Lane, request_id: int, body: bytes, caller: Caller, sender: Sender) -> None:
         timeout = self.hold_timeout
         expiry = self._loop.call_later(timeout, self._expire, request_id, timeout) if math.isfinite(timeout) else None
-        lane.held[request_id] = Held(body, caller, sender, expiry)
+        lane.held[request_id] = Held(body, caller, sender, expiry, monotonic())
         if len(lane.held) == 1 and not lane.is_admitting:
             self._on_demand()
 

@@ -73,7 +73,7 @@ class TranslatingCaller:
         try:
             piece = self._reply.piece(chunk)
         except Exception as fault:
-            unforeseen(fault)
+            self.note_failure(unforeseen(fault))
             self.cut()  # which, unlike an answer, also stops the stream
         else:
             self._write(piece)
@@ -84,10 +84,14 @@ class TranslatingCaller:
     def cut(self) -> None:
         self._caller.cut()
 
+    def note_failure(self, answer: Answer, traceback: str = "") -> None:
+        self._caller.note_failure(answer, traceback)
+
     def when_writable(self, callback: Callable[[], None]) -> bool:
         return self._caller.when_writable(callback)
 
     def _fail(self, answer: Answer) -> None:
+        self.note_failure(answer)
         failure = reworded(answer, self._dialect)
         self._finish(self._reply.breaking_off(failure.body)) if self._has_begun else self._caller.answer(*failure)
 

@@ -11,6 +11,7 @@ from http import HTTPStatus
 from time import monotonic
 from typing import cast
 
+from stoker.gateway.answers import Answer
 from stoker.gateway.reading import CLOSE, Request, RequestReader
 from stoker.gateway.route import Route
 from stoker.protocols.exchange import JSON
@@ -73,11 +74,13 @@ class AnswerWriter(asyncio.Protocol, ABC):
             return
         if self._route:
             self._route.answered[status] += 1
+            if status >= 400 and not self._route.passthrough:  # only an Exchange knows whose words these are
+                self.note_failure(Answer(status, body))
         self._is_answered = True
         start, sent = _STATUS_LINES[status], b"" if request.method == b"HEAD" else body
         self._transport.write(
-            b"%b%b%b%bcontent-length: %d\r\n\r\n%b"
-            % (start, self._date.header, headers, request.connection_header, len(body), sent)
+            b"%b%b%b%b%bcontent-length: %d\r\n\r\n%b"
+            % (start, self._date.header, request.trace, headers, request.connection_header, len(body), sent)
         )
         if not self._unsent and self._current is request:  # under TLS, the write itself may have resumed writing
             self._answered(request)
@@ -100,7 +103,7 @@ class AnswerWriter(asyncio.Protocol, ABC):
         else:
             self._ending, headers = _Ending.BY_CHUNKS, headers + b"transfer-encoding: chunked\r\n"
         connection = b"connection: upgrade\r\n" if self._ending is _Ending.TUNNEL else request.connection_header
-        self._write(b"%b%b%b%b\r\n" % (_STATUS_LINES[status], self._date.header, headers, connection))
+        self._write(b"%b%b%b%b%b\r\n" % (_STATUS_LINES[status], self._date.header, request.trace, headers, connection))
 
     def send(self, chunk: bytes) -> None:
         if chunk and self._ending not in (None, _Ending.AT_HEAD):
@@ -127,6 +130,12 @@ class AnswerWriter(asyncio.Protocol, ABC):
         else:
             self._transport.close()
         self._let_go()
+
+    def note_failure(self, answer: Answer, traceback: str = "") -> None:
+        request, route = self._current, self._route
+        if request and route and not request.is_logged:
+            request.is_logged = True
+            route.failures.add(request.trace, answer, traceback)
 
     def when_writable(self, callback: Callable[[], None]) -> bool:
         if self._unsent:

@@ -27,9 +27,10 @@ class Keeper:
         """Until it is cancelled. Raises StartFailed, so that the platform sees the container fail."""
         unprovoked_exits = 0
         while True:
+            began = monotonic()
             replica = await self._start()
             ready_at = monotonic()
-            how, was_provoked = await self._serve(replica)
+            how, was_provoked = await self._serve(replica, ready_at - began)
             unprovoked_exits = 0 if was_provoked else unprovoked_exits + 1
             if is_crash_loop(unprovoked_exits, monotonic() - ready_at):
                 raise StartFailed(f"The model's process keeps ending soon after it starts. Last time it {how}.")
@@ -51,12 +52,11 @@ class Keeper:
         self._observer.event(f"ready in {format_duration(monotonic() - began)}, on {where}{note}")
         return replica
 
-    async def _serve(self, replica: LocalReplica) -> tuple[str, bool]:
+    async def _serve(self, replica: LocalReplica, seconds: float) -> tuple[str, bool]:
         """How the replica ended, and whether a request may be to blame."""
         route, link, parting = self._route, Link(replica.facts.batch, self._news.set), STOPPING
         await link.connect(replica.requests)
-        route.links.add(link)
-        route.starts += 1
+        route.welcome(link, replica.facts.origin, seconds)
         self._change_state(LOADING, "running")
         route.publish([link], [], 0)
         try:

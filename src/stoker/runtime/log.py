@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 
 from stoker.core.masking import GOES_ON, Mask
+from stoker.gateway.failures import Failure
 
 
 class Log:
@@ -13,6 +14,9 @@ class Log:
 
     def event(self, text: str) -> None:
         self._write(self.mask.apply(f"stoker: {text}\n"))
+
+    def failure(self, failure: Failure) -> None:
+        self.event("\n".join(failure.lines()))
 
     def output(self, line: str) -> None:
         if line.endswith(GOES_ON):

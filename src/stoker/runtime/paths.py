@@ -1,5 +1,6 @@
 """The addresses that platforms call, in front of the gateway's own."""
 
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -8,6 +9,7 @@ import msgspec
 from stoker.gateway.access import Access
 from stoker.gateway.addresses import Ask, read_address
 from stoker.gateway.answers import Answer, error
+from stoker.gateway.failures import Failure
 from stoker.gateway.paths import Routes
 from stoker.gateway.reading import Request
 from stoker.gateway.route import Passage, Route, Translation
@@ -28,8 +30,8 @@ class OpenAccess(Access):
 
 
 class ImageRoutes(Routes):
-    def __init__(self, access: Access, route: Route, start: Start) -> None:
-        super().__init__(access)
+    def __init__(self, access: Access, route: Route, start: Start, on_failure: Callable[[Failure], None]) -> None:
+        super().__init__(access, on_failure)
         self.add(route)
         self._model = route
         self._health = set(map(_plain, start.health_routes))

@@ -86,7 +86,7 @@ class _Server:
         route = Route(start.name or own_name, on_demand=lambda: None)
         route.state, route.waiting_for, route.hold_timeout = LOADING, "the model to load", self._spec.hold_timeout
         route.set_aliases(tuple(name for name in (own_name, *self._spec.aliases) if name != route.name))
-        routes = ImageRoutes(Access() if is_loopback(start.host) else OpenAccess(), route, start)
+        routes = ImageRoutes(Access() if is_loopback(start.host) else OpenAccess(), route, start, self._log.failure)
         self._log.event(f"listening on port {bound.getsockname()[1]}, and loading {route.name}")
         gc.freeze()
         listening = asyncio.create_task(listener.listen(bound, routes, None))

@@ -203,6 +203,7 @@ class Serving:
     def _predict_pieces(self, pieces: list[Piece]) -> list[Any]:
         each = [self._batched[piece.request].asked for piece in pieces]
         instances = [asked.instances[at] for asked, piece in zip(each, pieces, strict=True) for at in piece.positions]
+        self._unsent.append(wire.pack(wire.BATCH, len(instances)))
         return self._predict(instances, each[0].parameters, any(asked.needs_arrays for asked in each))
 
     def _predict(self, instances: list[Any], parameters: dict[str, Any], keeps_arrays: bool) -> list[Any]:
@@ -228,7 +229,7 @@ class Serving:
     def _fail(self, request_ids: list[int], error: Exception) -> None:
         refusal, fatal = refusal_for(error), is_fatal(error)
         if refusal is not error and (refusal.status >= 500 or self._model.is_users_code):
-            self._show_once(error)
+            self._show_once(request_ids[0], refusal.status, error)
         if fatal:
             self._unsent.insert(0, wire.pack(wire.FATAL))
         for request_id in request_ids:
@@ -237,15 +238,15 @@ class Serving:
             self._flush()
             sys.exit(1)
 
-    def _show_once(self, error: Exception) -> None:
-        """Print a traceback the first time that each place raises, so that callers can't flood the terminal."""
+    def _show_once(self, request_id: int, status: int, error: Exception) -> None:
+        """Send a traceback the first time that each place raises, so that callers can't flood the log."""
         trace = error.__traceback__
         while trace and trace.tb_next:
             trace = trace.tb_next
         place = f"{type(error)} {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else ""
         if place not in self._shown_faults and len(self._shown_faults) < _REMEMBERED_FAULTS:
             self._shown_faults.add(place)
-            print(own_traceback(error), end="", file=sys.stderr)
+            self._unsent.append(wire.pack(wire.TRACEBACK, request_id, status, own_traceback(error).encode()))
 
     def _answer(self, request_id: int, status: int, body: bytes) -> None:
         if request := self._batched.pop(request_id, None):

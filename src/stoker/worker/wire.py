@@ -17,6 +17,8 @@ CHUNK = 6  # to the gateway: the payload is the next piece of a stream
 PAUSE = 7  # to the replica: the caller of this stream is behind with its reading
 RESUME = 8  # to the replica: it has caught up
 DESCRIPTION = 9  # to the gateway, before the replica says that it is ready: the payload is a calls.Description
+BATCH = 10  # to the gateway: a batching model has been called. In place of an id is the number of instances
+TRACEBACK = 11  # to the gateway, which knows what the caller calls this request: the payload is why it is to fail
 
 MAX_DESCRIPTION_BYTES = 4096  # so that writing it never waits for a reader
 

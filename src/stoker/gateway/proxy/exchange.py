@@ -82,6 +82,7 @@ class Exchange:
     def answer(self, status: int, body: bytes, headers: bytes = JSON) -> None:
         """An error of Stoker's own. A caller who has had part of the server's answer can only be cut off."""
         self.cancel()
+        self._caller.note_failure(Answer(status, body))
         self._caller.cut() if self.has_answer else self._caller.refuse(Answer(status, body, headers))
 
     def on_open(self) -> None:
@@ -130,7 +131,10 @@ class Exchange:
         status = reader.status
         if status == SWITCHING and not self._request.is_websocket:
             raise BadMessage("switched protocols unasked")
-        lines, length, is_chunked = inbound(reader.headers, self._prefix, self._outbound.host, self._replica.port)
+        host, port = self._outbound.host, self._replica.port
+        lines, length, is_chunked = inbound(reader.headers, self._prefix, host, port, self._request.trace)
+        if status >= 500:  # what the server says is for its caller alone
+            caller.note_failure(Answer(status, b""))
         if self._passage.escort:
             lines += self._passage.escort.answer_lines
         self.has_answer = True

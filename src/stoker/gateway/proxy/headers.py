@@ -10,6 +10,7 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from stoker.gateway import tracing
 from stoker.gateway.reading import Headers, Request, declared_length
 
 MAX_HEADERS = 256
@@ -23,8 +24,8 @@ _ONLY_OURS = frozenset(
     b"host expect forwarded x-real-ip x-original-url x-rewrite-url script-name x-script-name path-info proxy "
     b"x-stoker-token".split()
 )
-_NOT_FORWARDED = _HOP_BY_HOP | _ONLY_OURS
-_NOT_RETURNED = _HOP_BY_HOP | {b"date"}
+_NOT_FORWARDED = _HOP_BY_HOP | _ONLY_OURS | tracing.HEADERS  # those are written afresh
+_NOT_RETURNED = _HOP_BY_HOP | {b"date", b"x-request-id"}
 _TOKEN = re.compile(rb"(?:(?<![\w-])|(?<=%[0-9A-Fa-f]{2}))stk_")  # not inside a word, as it is in some JWTs by chance
 _ADDRESS = re.compile(rb"(?:(?:https?:)?//(?P<host>[^/?#]*))?(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
 _OWN_HOSTS = (b"127.0.0.1", b"localhost", b"0.0.0.0", b"[::1]")
@@ -72,7 +73,7 @@ def outbound(request: Request, front: Front, prefix: bytes, is_whole: bool) -> O
         raise BadMessage(f"has over {MAX_HEADERS} headers")
     kept, own = _sort_out(request.headers)
     host = front.host or own.get(b"host", b"").strip()
-    lines = _lines(kept, own) + _forwarded_lines(front, host, prefix)
+    lines = _lines(kept, own) + request.trace + _forwarded_lines(front, host, prefix)
     came_in_chunks = _is_chunked(own)
     length = len(request.body) if is_whole else declared_length(request.headers)
     is_chunked = came_in_chunks and not is_whole
@@ -96,7 +97,9 @@ def request_head(method: bytes, target: bytes, request: Outbound, port: int) -> 
     return b"%b %b HTTP/1.1\r\nHost: %b\r\n%b\r\n" % (method, target, host, request.lines)
 
 
-def inbound(headers: Headers, prefix: bytes, host: bytes, port: int) -> tuple[bytes, bytes | None, bool]:
+def inbound(
+    headers: Headers, prefix: bytes, host: bytes, port: int, trace: bytes = b""
+) -> tuple[bytes, bytes | None, bool]:
     """An answer's lines without its framing, then its Content-Length, and whether it is chunked."""
     kept: _Kept = {}
     own: _Own = {}
@@ -107,6 +110,8 @@ def inbound(headers: Headers, prefix: bytes, host: bytes, port: int) -> tuple[by
         else:
             value = relocated(value, prefix, host, port) if key == b"location" else value
             kept[key] = b"".join((kept.get(key, b""), name, b": ", value, b"\r\n"))
+    if (b"traceparent" in kept or b"tracestate" in kept) and tracing.has_context(trace):  # the caller's goes back
+        kept = {key: lines for key, lines in kept.items() if key not in tracing.HEADERS}
     return _lines(kept, own), own.get(b"content-length"), _is_chunked(own)
 
 
