@@ -50,7 +50,7 @@ class Control:
         pool.report_to(partial(self.journal.event, None), self.room.take_sightings, self.room.take_machine)
         self.pool = pool
         self.queue = Queue(self.room, self.tokens.gpu_limit)
-        self.routes = Routes(Access(self.tokens.may_call if limits.gateway_needs_token else None))
+        self.routes = Routes(Access(self.tokens.may_call if limits.gateway_needs_token else None), self.journal.failure)
         self.tokens.on_change = self._on_tokens_changed
         services = Services(pool, self.room, store, self.journal, self.secrets, self.queue, Crowding(pool))
         self.registry = Registry(services, self.routes)
@@ -64,7 +64,7 @@ class Control:
         self.submitter = Submitter(self)
         self.notebooks = Notebooks(self.registry, storage)
         self.crons = Crons(self)
-        self.meter = Meter(self)
+        self.meter = Meter(self, services.tabs)
         self.notices = Notices(self)
         self.found_tasks: dict[str, Task] = {}  # during `load`: those that no part has yet taken as its own
         self._clearing: list[asyncio.Task[None]] = []
@@ -72,6 +72,7 @@ class Control:
     async def load(self) -> None:
         await self.secrets.load()
         await self.tokens.load()
+        await self.meter.load()
         await self.registry.load()
         self.found_tasks = await self.registry.services.tasks.found(lambda problem: self.journal.event(None, problem))
         await self.notebooks.load(self.found_tasks)
@@ -81,6 +82,7 @@ class Control:
         self.runs.carry_on()
 
     def _on_pools_changed(self) -> None:
+        self.meter.mind_the_pools()
         self.runs.mind_the_pools()
         self.notebooks.carry_on()
 

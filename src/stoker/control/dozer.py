@@ -5,6 +5,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from stoker.control.claim import Claim
+from stoker.control.cost.tab import seats_of
 from stoker.core.lifecycle import Stage
 from stoker.core.turns import Holder, Rank
 from stoker.pools.interface import Server
@@ -55,6 +56,8 @@ class Dozer:
     async def _live(self) -> None:
         fleet = self._fleet
         sleeping = asyncio.create_task(self._sleep())
+        tab = fleet.open_tab(lambda: seats_of([self.claim]))
+        tab.set_running(lambda _: 0)
         try:
             is_woken = await asyncio.shield(self._outcome)
             sleeping.cancel()
@@ -64,6 +67,7 @@ class Dozer:
                     await fleet.services.room.release(self.claim)
         finally:
             sleeping.cancel()
+            tab.close()
             fleet.dozers.remove(self)
             self.settled.set()
             fleet.on_change()

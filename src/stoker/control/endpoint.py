@@ -12,6 +12,7 @@ from stoker.control.rollout import Rollout
 from stoker.control.services import Services
 from stoker.control.staking import stake_of
 from stoker.control.steering import Part, rank, steer
+from stoker.core.cost.entries import Payer
 from stoker.core.duty import Duty, Mode, duty_at, kept_replicas, lead_time
 from stoker.core.guarantees import Home
 from stoker.core.lifecycle import Stage
@@ -41,7 +42,7 @@ class Endpoint:
         self.record = record
         self.name = record.name
         self.route = Route(record.name, self.poke)
-        self.rollout = Rollout(lambda version: Fleet(version, self.route, services, self.poke))
+        self.rollout = Rollout(lambda version: Fleet(version, self.route, services, self.poke, self._payer))
         self.homes: tuple[Home, ...] = ()
         self.ended = asyncio.Event()
         self._services = services
@@ -66,6 +67,9 @@ class Endpoint:
     @property
     def expires_at(self) -> float | None:
         return self.rollout.newest.version.record.expires_at
+
+    def _payer(self) -> Payer:
+        return self.record.payer
 
     def places(self) -> tuple[Home, ...]:
         return tuple(slot.cards for slot in self.rollout.main.ready() if slot.cards)

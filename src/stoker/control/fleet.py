@@ -2,17 +2,20 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from time import monotonic
 
+from stoker.control.cost.tab import Tab
 from stoker.control.dozer import Dozer
 from stoker.control.errors import NotFound
 from stoker.control.journal import Reporter
 from stoker.control.services import Services
 from stoker.control.slot import Slot
 from stoker.control.version import Version
+from stoker.core.cost.bills import Seat
+from stoker.core.cost.entries import Payer
 from stoker.core.elsewhere import is_proxied
 from stoker.core.footprint import Need
 from stoker.core.lifecycle import Stage, backoff, is_crash_loop
@@ -28,7 +31,14 @@ _MOST_LOST_PODS = 3  # in a row. After that something is against it, and trying 
 
 
 class Fleet:
-    def __init__(self, version: Version, route: Route, services: Services, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        version: Version,
+        route: Route,
+        services: Services,
+        on_change: Callable[[], None],
+        payer: Callable[[], Payer],
+    ) -> None:
         self.version = version
         self.policy = version.spec  # the newest revision's hours and limits hold for all of an endpoint's fleets
         self.name = route.name
@@ -50,6 +60,7 @@ class Fleet:
         self.facts: ReplicaFacts | None = None
         self.last_wake: WakeTime | None = None
         self._route = route
+        self._payer = payer
         self._preparing: asyncio.Task[Build | ScheduledBuild | StartFailed] | None = None
         self._guessed_peak: int | None = None
         self._failed_starts = self._unprovoked_exits = self._lost_pods = 0
@@ -86,6 +97,9 @@ class Fleet:
     def permit(self) -> AbstractAsyncContextManager[None]:
         """A trial waits for others. A wake, which has a request waiting, does not."""
         return nullcontext() if self.is_proven else self.services.permits.take()
+
+    def open_tab(self, seats: Callable[[], Sequence[Seat]]) -> Tab:
+        return self.services.tabs.open(self._payer(), self.version.spec.pool, seats)
 
     def record(self, **fields: object) -> None:
         self.version = self.version.changed(**fields)
@@ -149,8 +163,7 @@ class Fleet:
 
     def on_ready(self, slot: Slot, facts: ReplicaFacts, seconds: float, loading_seconds: float) -> None:
         assert slot.link is not None
-        self._route.links.add(slot.link)
-        self._route.starts += 1
+        self._route.welcome(slot.link, facts.origin, seconds)
         self.facts, self.last_wake = facts, WakeTime(facts.origin, seconds, facts.phases)
         self._note_images()  # a cluster tells what a tag means only by running it
         if self.is_proven:

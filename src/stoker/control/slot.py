@@ -9,8 +9,10 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from stoker.control.claim import Claim
+from stoker.control.cost.tab import Tab, counting, seats_of
 from stoker.control.dozer import Dozer
 from stoker.control.tending import Tending
+from stoker.core.cost.entries import Use
 from stoker.core.footprint import Need
 from stoker.core.guarantees import Home
 from stoker.core.holdup import Holdup
@@ -51,6 +53,9 @@ class Slot:
         self._tending: Tending | None = None
         self._dozer: Dozer | None = None  # the one that it is to wake
         self._start_seconds = 0.0
+        self._tab: Tab | None = None
+        if adopted:
+            self._open_tab().backdate(-math.inf, Use.IDLE)  # no request can have reached it
         self._is_finished = asyncio.Event()
         self.task = asyncio.create_task(self._live())
         self.task.add_done_callback(lambda _: fleet.on_gone(self))
@@ -158,7 +163,18 @@ class Slot:
             self.stage = Stage.LEAVING
             self.fleet.on_failed(failure, self.claim.need if self.claim else None)
         finally:
-            await self._let_go()
+            try:
+                await self._let_go()
+            finally:
+                self._close_tab()
+
+    def _open_tab(self) -> Tab:
+        self._tab = self.fleet.open_tab(lambda: seats_of([self.claim], [self.berth]))
+        return self._tab
+
+    def _close_tab(self) -> None:
+        if self._tab:
+            self._tab.close()
 
     async def _start(self, starting: ExitStack) -> bool:
         """False if it is to make way for another slot."""
@@ -172,7 +188,7 @@ class Slot:
                 warm_seconds = await self._wait_for_room()
             elif not await self._wait_for_room_to_wake(self._dozer):
                 return False
-        self.stage = Stage.LOADING
+        self.stage, tab = Stage.LOADING, self._tab or self._open_tab()
         fleet.on_change()
         async with fleet.permit():  # one for both, or its pod would run while it stood in line behind all the others
             if self.replica is None and isinstance(fleet.build, ScheduledBuild):
@@ -185,6 +201,7 @@ class Slot:
                     return False
         self.link, self.stage, self.ready_at = await self._link_to(replica), Stage.READY, monotonic()
         self._start_seconds = self.ready_at - loading_since
+        tab.set_running(counting(self.link.busy_seconds))
         self._on_link_news()
         facts = replace(replica.facts, origin="sleep", phases={}) if self._dozer else replica.facts
         fleet.on_ready(self, facts, self.ready_at - began, self._start_seconds + warm_seconds)
@@ -289,6 +306,7 @@ class Slot:
         if isinstance(replica, Server) and self._may_doze and fleet.may_doze and fleet.version.spec.sleep_route:
             if link:
                 link.close(_STOPPED)
+            self._close_tab()
             claim, self.claim = self.claim, None
             await Dozer(fleet, replica, claim).settled.wait()
             return

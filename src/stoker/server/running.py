@@ -29,6 +29,7 @@ from stoker.spec.gpu import parse_simulated
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.units import parse_size
 from stoker.store.folders import clear_unfinished
+from stoker.store.schema import StoreError
 from stoker.store.store import Store
 
 _DRAIN_SECONDS = 10
@@ -82,6 +83,7 @@ class _Server:
                 listener.listen(listening.gateway, control.routes, listening.tls, listening.public_url)
             ),
             asyncio.create_task(control.room.run()),
+            asyncio.create_task(control.meter.run()),
             asyncio.create_task(control.disk.keep_to_budget()),
             caretaking := asyncio.create_task(pool.look_after(control.registry.pools_in_use)),
             crons := asyncio.create_task(control.crons.run()),
@@ -102,6 +104,8 @@ class _Server:
         await control.runs.close()
         await control.notebooks.close()
         await control.registry.close(self._drained(control))
+        with suppress(StoreError):  # the next server catches up
+            await control.meter.catch_up()
         await asyncio.gather(pool.close(), serving_api)
         control.journal.flush()
         for task in (errand, *duties):

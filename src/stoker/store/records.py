@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from stoker.core.cost.entries import Payer
 from stoker.core.duty import Override
 from stoker.core.payload import NOTHING_KNOWN, Payload
 from stoker.spec.pins import Pins
@@ -21,6 +22,10 @@ class WorkloadRecord:
     override: Override | None = None
     last_due: float | None = None  # its `cron` has been seen to up to this time
     preview_of: str | None = None  # the endpoint that `stoker preview` made it for
+
+    @property
+    def payer(self) -> Payer:
+        return Payer(self.name, self.kind, self.project, self.owner)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from stoker.control.queue import Request, Ticket
 from stoker.control.runs.attempt import Attempt
 from stoker.control.runs.preparing import prepare
 from stoker.core.cards import cards_in_pod, cards_on_platform
+from stoker.core.cost.entries import Use
 from stoker.core.dispatch import destination_of
 from stoker.core.elsewhere import what_starts
 from stoker.core.footprint import Need
@@ -97,6 +98,8 @@ class Session:
         ticket = self._services.queue.reinstate(request, (seat.cards,), seat.started_at)
         self.seat, self.stage, self.attempt = seat, Stage.LOADING, Attempt([self._rank], ticket)
         self.attempt.add(0, task)
+        self.attempt.open_tab(self._services.tabs, self._definition.record.payer)
+        self.attempt.backdate(seat.started_at, Use.IDLE if seat.has_answered else Use.STARTING, seat.is_elsewhere)
         if seat.is_elsewhere and not seat.has_answered:
             self.stage = Stage.WAITING
         elif seat.has_answered and not seat.is_elsewhere:  # so it may be at work, however silent it is now
@@ -203,6 +206,7 @@ class Session:
         ticket = self._services.queue.join(request, self._on_queue_news)
         self.attempt = attempt = Attempt([self._rank], ticket)
         await asyncio.shield(ticket.granted)
+        attempt.open_tab(self._services.tabs, self._definition.record.payer)
         self.stage = Stage.WAITING if self._pool else Stage.LOADING
         ports = attempt.held.enter_context(self._services.tasks.take_ports(len(spec.ports) + 1))
         port, token = next(port for port in ports if port not in spec.ports), notebook.record.inner_token
@@ -246,6 +250,7 @@ class Session:
         if isinstance(task, Hosted):
             await notebook.save(seat=replace(seat, has_answered=True))
             self.stage, self.is_hosted = Stage.READY, True
+            attempt.set_running(lambda _: False)
             return await refer_visitors(notebook, task, is_adopted)
         if not seat.has_answered:
             await self._until_ready(task, seat)
@@ -253,6 +258,7 @@ class Session:
         if self.stage is not Stage.READY:
             self._let_in(task, seat)
         self.watch = watch = Watch(task, ticket, seat, notebook.door, notebook.record.inner_token, notebook.event)
+        attempt.set_running(lambda _: ticket.idle_since is not None)
         on_cards = f" on {listed(seat.cards or seat.gpus)}" * bool(seat.cards or seat.gpus)
         notebook.event(f"{'was found running' if is_adopted else 'started'}{on_cards}")
         notebook.on_ready(is_adopted)

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -57,6 +57,15 @@ class Ticket:
         if any(claim.used_at > since for claim in claims):
             return True
         return False if claims and all(claim.seen_unused_at > since for claim in claims) else None
+
+    @property
+    def claims(self) -> Collection[Claim]:
+        return self._claims.values()
+
+    def has_left_cards_unused(self, seconds: float) -> bool:
+        """For this long. False if that can't be told."""
+        since = monotonic() - max(seconds, _LATELY_SECONDS)
+        return bool(self._claims) and all(claim.used_at < since < claim.seen_unused_at for claim in self.claims)
 
     async def release(self) -> None:
         """Call this once its tasks have gone, or to leave the queue. Returns when its cards are free."""

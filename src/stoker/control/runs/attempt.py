@@ -1,13 +1,18 @@
 """One attempt's ranks on their cards, from their start until the cards are free again."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from stoker.control.cost.tab import Tab, Tabs, seats_of
 from stoker.control.queue import Ticket
 from stoker.core.attempts import RankEnd, is_decided
+from stoker.core.cost.entries import Payer, Use
 from stoker.core.ranks import Rank
 from stoker.pools.tasks import Order, Task, Workbench
+
+# How long it may take a new server to learn that a task has ended: on its own machine, and on another.
+_DOUBT_SECONDS = (0.5, 30)
 
 
 class Attempt:
@@ -17,6 +22,8 @@ class Attempt:
         self.held = ExitStack()  # its ports
         self._ranks = ranks
         self._starting: asyncio.Future[None] | None = None
+        self._tab: Tab | None = None
+        self._is_adopted = False  # so it may have begun, or ended, while no server ran
 
     @property
     def is_whole(self) -> bool:
@@ -26,6 +33,22 @@ class Attempt:
         self.tasks.append(task)
         if task.pid:
             self.ticket.set_pid(at, task.pid)
+
+    def open_tab(self, tabs: Tabs, payer: Payer) -> None:
+        """Call this once it has its room."""
+        self._tab = tabs.open(payer, self._ranks[0].spec.pool, lambda: seats_of(self.ticket.claims, self.tasks))
+
+    def backdate(self, since: float, use: Use, is_elsewhere: bool) -> None:
+        assert self._tab is not None
+        self._is_adopted = True
+        self._tab.backdate(since, use, _DOUBT_SECONDS[is_elsewhere])
+
+    def set_running(self, is_idle: Callable[[float], bool], since: float | None = None) -> None:
+        """`is_idle` is asked about that many last seconds."""
+        if self._tab:
+            self._tab.set_running(
+                lambda seconds: 0 if is_idle(seconds) else seconds, since if self._is_adopted else None
+            )
 
     def note_pids(self) -> None:
         """On a machine elsewhere they have none until they have begun."""
@@ -65,7 +88,9 @@ class Attempt:
         if self._starting:
             await asyncio.gather(asyncio.shield(self._starting), return_exceptions=True)
         self.stop()
-        await asyncio.gather(*(task.ending() for task in self.tasks))
+        endings = await asyncio.gather(*(task.ending() for task in self.tasks))
+        if self._tab:
+            self._tab.close(max(ending.at for ending in endings) if self._is_adopted and endings else None)
         self.held.close()
         await self.ticket.release()
 

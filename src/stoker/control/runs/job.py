@@ -21,6 +21,7 @@ from stoker.control.runs.progress import Progress, Setback, after_a_failure, aft
 from stoker.control.runs.run import Outcome, Run, label_of
 from stoker.core.attempts import code_of, culprit, in_words, pause_before_asking_again, pause_before_retry
 from stoker.core.cards import cards_in_pod
+from stoker.core.cost.entries import Use
 from stoker.core.dispatch import destination_of, gpus_of
 from stoker.core.elsewhere import what_starts
 from stoker.core.footprint import Need
@@ -91,8 +92,12 @@ class JobRun(Run):
         ]
         ticket = self.runs.services.queue.reinstate(self._request(needs), seats, self._progress.seated_at)
         self._attempt, self._pool = Attempt(self._ranks, ticket), self._pool_now
-        if self.record.state == "running":
+        self._attempt.open_tab(self.runs.services.tabs, self.payer)
+        is_running = self.record.state == "running"
+        self._attempt.backdate(self._progress.seated_at, Use.BUSY if is_running else Use.STARTING, self._is_elsewhere)
+        if is_running:
             ticket.set_begun()
+            self._attempt.set_running(self._is_idle)
         for at in range(len(seats)):
             if task := found.pop(task_id(self.record, at), None):
                 self._attempt.add(at, task)
@@ -217,6 +222,7 @@ class JobRun(Run):
             progress=self._progress_with(seats=seats, seated_at=now),
         )
         await attempt.start(list(zip(self._workbenches, orders_for(self, self.spec, seats, ports), strict=True)))
+        attempt.set_running(self._is_idle)
         self._tell_of_the_start()
 
     async def _start_elsewhere(self, attempt: Attempt) -> None:
@@ -237,6 +243,7 @@ class JobRun(Run):
         finally:
             self._pending = None
         if pending.began_at:
+            attempt.set_running(self._is_idle, pending.began_at)
             is_simulated = bool(self._pool and self._pool.simulate_gpus)
             pods = ((task.pod, gpus_of(rank.spec)) for rank, task in zip(self._ranks, attempt.tasks, strict=True))
             cards = tuple(card for pod, count in pods if pod for card in cards_in_pod(pod, count, is_simulated))
@@ -269,6 +276,7 @@ class JobRun(Run):
             self._attempt = attempt = Attempt(self._ranks, ticket)
             with suppress(_PoolChanged):
                 await asyncio.shield(ticket.granted)
+                attempt.open_tab(self.runs.services.tabs, self.payer)
                 return attempt
             await attempt.let_go()
 
@@ -336,6 +344,9 @@ class JobRun(Run):
     def _on_queue_news(self) -> None:
         if self._attempt and self._attempt.ticket.is_blocked:
             self.event(f"is waiting for {self._attempt.ticket.waiting_for}")
+
+    def _is_idle(self, seconds: float) -> bool:
+        return bool(self.notice or (self._attempt and self._attempt.ticket.has_left_cards_unused(seconds)))
 
     def _on_idleness(self, is_idle: bool) -> None:
         held, patience = counted(len(self.record.cards), "card"), format_duration(self.spec.idle_notice or 0)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from stoker import views
+from stoker.core.cost.entries import Payer
 from stoker.pools.interface import StartFailed
 from stoker.pools.tasks import Log, Task
 from stoker.spec.errors import SpecError
@@ -80,6 +81,15 @@ class Run(ABC):
     async def wind_down(self) -> None:
         """Ends whatever it still holds, once its parts have ended. It is not called when the server stops."""
         return
+
+    @property
+    def payer(self) -> Payer:
+        """A sweep's trials count as its own time, or as that of the step that it is."""
+        record = self.record
+        if self.parent is None:
+            return Payer(record.name, "pipeline" if record.kind == "pipeline" else "job", record.project, record.owner)
+        above = self.parent.payer
+        return above._replace(step=record.part) if self.parent.record.kind == "pipeline" else above
 
     @property
     def waiting_for(self) -> str | None:

@@ -48,3 +48,8 @@ class Entry(NamedTuple):
     use: Use
     card_seconds: float
     cost: float | None  # None where there is no price
+
+    def plus(self, other: "Entry") -> "Entry":
+        """Both have a price, or neither."""
+        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        return Entry(self.hour, self.account, self.use, self.card_seconds + other.card_seconds, cost)
