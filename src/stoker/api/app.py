@@ -9,8 +9,9 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from stoker.api import access, clouds, machine, notebooks, runs, workloads
+from stoker.api import access, clouds, cost, machine, notebooks, runs, signing_in, workloads
 from stoker.api.context import Context
+from stoker.api.dashboard import Dashboard
 from stoker.api.exec import execute
 from stoker.api.guard import PREFIX, Guard, error
 from stoker.control.errors import Conflict, Forbidden, MissingTrees, NotFound
@@ -40,9 +41,11 @@ def create_app(context: Context) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.context = context
-    app.add_middleware(Guard, tokens=context.control.tokens)
-    for router in (workloads.router, runs.router, notebooks.router, machine.router, clouds.router, access.router):
-        app.include_router(router, prefix=PREFIX)
+    app.add_middleware(Guard, tokens=context.control.tokens, sessions=context.control.sessions)
+    app.add_middleware(Dashboard)
+    for module in (workloads, runs, notebooks, machine, clouds, access, cost):
+        app.include_router(module.router, prefix=PREFIX)
+    app.include_router(signing_in.router, prefix=PREFIX)
     app.router.add_websocket_route(f"{PREFIX}/workloads/{{name}}/exec", execute)
     for kind in (*_ANSWERS, MissingTrees, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer_with(lambda text: context.control.secrets.mask.apply(text)))

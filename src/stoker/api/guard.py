@@ -8,23 +8,35 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stoker.control.errors import Forbidden
+from stoker.control.sessions import Sessions
 from stoker.control.tokens import Tokens
 from stoker.store.records import TokenRecord
 
 PREFIX = "/api/v1"
 MOST_BODY_BYTES = 32 << 20
+_SIGN_IN = ("POST", f"{PREFIX}/session")
+_ABOUT_OWN_SESSIONS = {_SIGN_IN, ("DELETE", f"{PREFIX}/session"), ("POST", f"{PREFIX}/session/code")}
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
+    def __init__(self, app: ASGIApp, tokens: Tokens, sessions: Sessions) -> None:
         self._app = app
         self._tokens = tokens
+        self._sessions = sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        who = scope["who"] = self._tokens.holder_of(token.strip()) if scheme.lower() == "bearer" else None
+        bearer = bearer_of(headers)
+        who = self._tokens.holder_of(bearer) or self._sessions.holder_of(bearer)
+        if who is None and (scope.get("method"), scope["path"]) == _SIGN_IN:
+            who = self._sessions.redeem(bearer)
+        scope["who"] = who
         await (_refusal(scope, headers, who) or self._app)(scope, receive, send)
+
+
+def bearer_of(headers: Headers) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def error(status: int, code: str, message: object, **more: object) -> JSONResponse:
@@ -40,7 +52,7 @@ def _refusal(scope: Scope, headers: Headers, who: TokenRecord | None) -> JSONRes
     reads = scope.get("method") == "GET"  # a WebSocket has none
     if who.role == "call-only" and not (reads and scope["path"] == f"{PREFIX}/server"):
         return error(403, "forbidden", f"This token may only call {', '.join(who.endpoints)}.")
-    if who.role == "read-only" and not reads:
+    if who.role == "read-only" and not reads and (scope.get("method"), scope["path"]) not in _ABOUT_OWN_SESSIONS:
         return error(403, "forbidden", "This token is read-only.")
     is_upload = scope.get("method") == "PUT" and scope["path"].startswith(f"{PREFIX}/snapshots/")
     if not is_upload and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BODY_BYTES):

@@ -16,6 +16,7 @@ _COMMANDS = {  # each one's module, in the order of the help
     **dict.fromkeys(("runs", "cancel", "fetch"), "runs"),
     "trials": "trials",
     "notebook": "notebook",
+    "ui": "ui",
     **dict.fromkeys(("ls", "show"), "ls"),
     **dict.fromkeys(("logs", "events", "gpus", "disk"), "look"),
     **{name: name for name in ("machines", "offers", "compat", "doctor", "schedule", "schema")},

@@ -20,6 +20,7 @@ from stoker.control.runs.runs import Runs
 from stoker.control.runs.submitting import Submitter
 from stoker.control.secrets import Secrets
 from stoker.control.services import Services
+from stoker.control.sessions import Sessions
 from stoker.control.tokens import Tokens
 from stoker.core.layout import Layout
 from stoker.gateway.access import Access
@@ -45,6 +46,7 @@ class Control:
         self.gateway_url = ""  # set before `load`
         self.secrets = Secrets(store)
         self.tokens = Tokens(store)
+        self.sessions = Sessions(store, self.tokens)
         self.journal = Journal(store, storage.logs, self.secrets, display)
         self.room = Room(pool, Layout(simulated=limits.simulated_gpus))
         pool.report_to(partial(self.journal.event, None), self.room.take_sightings, self.room.take_machine)
@@ -72,6 +74,7 @@ class Control:
     async def load(self) -> None:
         await self.secrets.load()
         await self.tokens.load()
+        await self.sessions.load()
         await self.meter.load()
         await self.registry.load()
         self.found_tasks = await self.registry.services.tasks.found(lambda problem: self.journal.event(None, problem))

@@ -22,7 +22,7 @@ class Tokens:
         self._by_digest: dict[str, TokenRecord] = {}
         self.on_change: Callable[[], None] = lambda: None
         self.local_token = _new_token()  # for whoever can read the server's home; it lasts for this run
-        self.local_admin = TokenRecord(_user_name(), _digest(self.local_token), "admin")
+        self.local_admin = TokenRecord(_user_name(), digest_of(self.local_token), "admin")
 
     async def load(self) -> None:
         self._by_digest = {record.digest: record for record in await self._store.run(tables.tokens)}
@@ -31,8 +31,11 @@ class Tokens:
         return sorted(self._by_digest.values(), key=lambda record: record.holder)
 
     def holder_of(self, token: str) -> TokenRecord | None:
-        digest = _digest(token)  # tokens are long and random, so a plain hash is enough, and timing tells nothing
+        digest = digest_of(token)  # tokens are long and random, so a plain hash is enough, and timing tells nothing
         return self.local_admin if digest == self.local_admin.digest else self._by_digest.get(digest)
+
+    def with_digest(self, digest: str) -> TokenRecord | None:
+        return self._by_digest.get(digest)
 
     def of(self, holder: str) -> TokenRecord | None:
         return next((each for each in (self.local_admin, *self._by_digest.values()) if each.holder == holder), None)
@@ -54,7 +57,7 @@ class Tokens:
         if any(record.holder == wanted.holder for record in self._by_digest.values()):
             raise Conflict(f"{wanted.holder} has a token already. Revoke it first, or choose another name.")
         token = _new_token()
-        record = replace(wanted, digest=_digest(token), created_at=time.time())
+        record = replace(wanted, digest=digest_of(token), created_at=time.time())
         await self._store.run(tables.put_token, record)
         self._by_digest[record.digest] = record
         self.on_change()
@@ -93,7 +96,7 @@ def _new_token() -> str:
     return f"stk_{secrets.token_urlsafe(32)}"
 
 
-def _digest(token: str) -> str:
+def digest_of(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 

@@ -195,6 +195,12 @@ class Token:
 
 
 @dataclass(frozen=True)
+class SignInCode:
+    code: str = field(repr=False)
+    seconds: int  # for which it is good
+
+
+@dataclass(frozen=True)
 class DiskEntry:
     kind: str
     key: str

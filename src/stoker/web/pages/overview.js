@@ -1,0 +1,5 @@
+import { heading } from "../parts.js";
+
+export default function overview() {
+  return () => heading("Overview");
+}
