@@ -1,14 +1,12 @@
 """What is on disk about a pool's rented machine, and how its settings may differ from the pool's."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from stoker.core.machines.vm import Intent, Power, Vm
+from stoker.core.machines.vm import Intent
 
 Settings = dict[str, Any]  # a pool's spec, as JSON
 Order = Literal["stop", "delete"]
-
-_MOST_SPELLS = 2000
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,7 @@ class Rental:
     tenancy: Tenancy | None = None
     strikes: Strikes = Strikes()
     haunts: tuple[Settings, ...] = ()  # the last places where it has been, in which to look for orphans
+    static_address: str | None = None  # it outlasts the VM
 
 
 @dataclass(frozen=True)
@@ -71,19 +70,3 @@ class Difference:
     @property
     def keys(self) -> tuple[str, ...]:
         return self.of_place + self.of_vm
-
-
-def with_sighting(
-    spells: tuple[Spell, ...], settings: Settings, tenancy: Tenancy, vm: Vm | None, now: float, is_watched: bool
-) -> tuple[Spell, ...]:
-    """`is_watched` if this server has seen it before. Otherwise it can have stopped no later than its lease ended."""
-    is_open = bool(spells) and spells[-1].end is None
-    if vm and vm.power in (Power.STARTING, Power.RUNNING):
-        if is_open:
-            return spells
-        start = now if tenancy.id or tenancy.asked_at is None else min(now, tenancy.asked_at)
-        return (*spells, Spell(vm.id, settings["kind"], vm.machine, vm.zone, settings["spot"], start))[-_MOST_SPELLS:]
-    if not is_open:
-        return spells
-    end = now if is_watched or tenancy.lease_until < spells[-1].start else min(now, tenancy.lease_until)
-    return (*spells[:-1], replace(spells[-1], end=end))

@@ -35,3 +35,6 @@ class Vm:
     is_preempted: bool = False  # it is or was stopped or deleted because the cloud wanted it back
     failure: str | None = None  # why a start that was accepted came to nothing, in whole sentences
     lacks_capacity: bool = False  # that is why
+    # Its last start and its last stop by the provider's clock, as far as that tells them.
+    started_at: float | None = field(default=None, compare=False)
+    stopped_at: float | None = field(default=None, compare=False)

@@ -1,14 +1,18 @@
 """The place of the kinds ssh, aws and gcp: one machine for each pool, and the endpoints and tasks on them."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from stoker import views
 from stoker.core.cards import Card
+from stoker.core.cost.bills import BilledCards, PoolBills
 from stoker.core.machines.holdings import Holding
+from stoker.core.machines.sighting import MachineSighting
 from stoker.pools.interface import Blueprint, Inspector, Observer, PoolsInUse, ScheduledBuild, StartFailed, Survivor
-from stoker.pools.machines import owned, reporting
+from stoker.pools.machines import bills, owned, reporting
 from stoker.pools.machines.calling.outposts import Outposts
 from stoker.pools.machines.interface import Machine, Uptime
 from stoker.pools.machines.owned import OwnedMachine
@@ -34,7 +38,10 @@ from stoker.spec.task import TaskSpec
 
 class Machines(Place):
     def __init__(self, grounds: Grounds) -> None:
-        super().__init__(grounds)
+        self._seen: dict[tuple[str, str], MachineSighting] = {}
+        self._pass_on = grounds.on_sighting
+        super().__init__(grounds := replace(grounds, on_sighting=self._on_sighting))
+        self._cleared_before: set[str] = set()  # removed pools of which earlier servers have left nothing
         self.rented: dict[str, RentedMachine] = {}  # also of pools that have been removed
         self._owned: dict[str, OwnedMachine] = {}
         self._unreadable: dict[str, str] = {}
@@ -61,6 +68,7 @@ class Machines(Place):
                     self._owned[name] = OwnedMachine(name, pool, self.grounds)
                 self._owned[name].set_pool(pool)
             elif isinstance(pool, RentedPoolSpec):
+                self._cleared_before.discard(name)
                 self.rented[name].set_pool(pool) if name in self.rented else self._take_on(name, pool)
 
     async def survey(self, name: str, pool: PoolSpec) -> list[str]:
@@ -125,6 +133,17 @@ class Machines(Place):
         ]
         return sorted(found, key=lambda machine: machine.pool)
 
+    def bills(self) -> dict[str, PoolBills]:
+        found = {name: PoolBills((bills.of_owned(machine, self._seen),)) for name, machine in self._owned.items()}
+        for name, machine in self.rented.items():
+            if name in self._cleared_before:
+                continue
+            if bill := bills.of_rented(machine, self._seen, time.time()):
+                if name in found:  # the pool has become another machine, which has the cards' ids now
+                    bill = replace(bill, cards=(BilledCards(count=len(bill.cards)),) if bill.cards else ())
+                found[name] = PoolBills((*found.get(name, PoolBills(())).bills, bill))
+        return found
+
     def leave_containers(self) -> None:
         self._will_be_back = True
         self._replicas.leave_containers()
@@ -170,6 +189,8 @@ class Machines(Place):
         self._unreadable.pop(name, None)
         if not pool and not records.rental.haunts:
             return
+        if not pool and records.rental.settings is None:
+            self._cleared_before.add(name)
         means = Means(
             records,
             envoy=partial(self._providers.of, name),
@@ -179,6 +200,10 @@ class Machines(Place):
             unfetched=partial(self._tasks.unfetched, name),
         )
         self.rented[name] = RentedMachine(name, pool or pool_of(records.rental.haunts[-1]), means, is_removed=not pool)
+
+    def _on_sighting(self, name: str, sighting: MachineSighting) -> None:
+        self._seen[name, sighting.identity] = sighting
+        self._pass_on(name, sighting)
 
     def _watch(self, name: str, uptime: Uptime) -> None:
         self._outposts.watch(self.rented[name], uptime)

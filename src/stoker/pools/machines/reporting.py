@@ -46,7 +46,7 @@ def of_rented(machine: RentedMachine) -> views.Machine:
         type=kind,
         id=tenancy.id if tenancy else None,
         zone=tenancy.intent.zone if tenancy else None,
-        address=tenancy.address if tenancy else None,
+        address=(tenancy.address if tenancy else None) or rental.static_address,
         is_spot=pool.spot,
         is_removed=machine.removed_at is not None,
         price=listed.price if listed else own_price,

@@ -1,5 +1,8 @@
 """What EC2 says of an instance, as a Vm."""
 
+import re
+from datetime import UTC, datetime
+
 from stoker.pools.clouds.aws.account import Json
 from stoker.pools.clouds.provider import Power, Vm
 
@@ -41,4 +44,12 @@ def vm_of(instance: Json, address: str | None) -> Vm:
         is_preempted=reason in _PREEMPTED,
         failure=_FAILURES.get(reason, "").format(machine=machine, zone=zone) or None,
         lacks_capacity=reason == _NO_CAPACITY,
+        started_at=launched.timestamp() if (launched := instance.get("LaunchTime")) else None,
+        stopped_at=None if is_on else _time_in(instance.get("StateTransitionReason", "")),
     )
+
+
+def _time_in(reason: str) -> float | None:
+    """As in `User initiated (2026-07-20 18:02:11 GMT)`. Not every reason has one."""
+    found = re.search(r"\((\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) (?:GMT|UTC)\)", reason)
+    return datetime.fromisoformat(found[1]).replace(tzinfo=UTC).timestamp() if found else None

@@ -78,8 +78,11 @@ def vm_of(instance: Json, operations: list[Json], is_private: bool) -> Vm:
     public = next((access.get("natIP") for access in interface.get("accessConfigs", [])), None)
     started = datetime.fromisoformat(instance.get("lastStartTimestamp") or instance["creationTimestamp"])
     takings = (each for each in operations if each["operationType"] in _TAKINGS)
+    stops = (instance.get(key) for key in ("lastStopTimestamp", "lastSuspendedTimestamp"))
     return Vm(
         *(instance["name"], last(instance["zone"]), machine_of(instance), power_of(instance)),
         address=interface.get("networkIP") if is_private else public,
         is_preempted=any(datetime.fromisoformat(each["insertTime"]) >= started for each in takings),
+        started_at=started.timestamp() if "lastStartTimestamp" in instance else None,
+        stopped_at=max((datetime.fromisoformat(each).timestamp() for each in stops if each), default=None),
     )

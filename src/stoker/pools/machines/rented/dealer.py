@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
-from stoker.core.machines.rental import Order, Strikes, Tenancy, with_sighting
+from stoker.core.machines.rental import Order, Strikes, Tenancy
 from stoker.core.machines.renting import Step, Watch, barred_until, pause_after
+from stoker.core.machines.spells import is_watched, with_sighting
 from stoker.core.machines.vm import Intent, Power, Vm
 from stoker.core.wording import listed, one
 from stoker.pools.clouds.envoy import Envoy
@@ -43,13 +44,13 @@ class Dealer:
     def __init__(self, name: str, means: Means, tenant: Tenant) -> None:
         self.watch = Watch(changed_at=means.clock())
         self.shortage: str | None = None  # what the provider last said of its capacity
+        self.heard_at: float | None = None  # when the provider last said how the VM is
         self._name, self._means, self._tenant, self._records = name, means, tenant, means.records
         self._problems: dict[Step, str] = {}
         self._failures = Counter[Step]()
         self._refused_at: float | None = None
         self._full_zones: set[str] = set()
         self._setbacks = 0
-        self._is_watched = False
 
     @property
     def problem(self) -> str | None:
@@ -241,22 +242,26 @@ class Dealer:
 
     async def _clear(self) -> None:
         await self._provider.call(Provider.clear)
-        self._records.rental = replace(self._records.rental, settings=None)
+        self._records.rental = replace(self._records.rental, settings=None, static_address=None)
         self._tenant.say("nothing of it is left at the provider")
 
     def _see(self, vm: Vm | None) -> None:
         now, before, tenancy = self._means.clock(), self.watch.vm, self._records.tenancy
         self._note(vm=vm, seen_at=now)
         if vm is None:
-            if tenancy.id is None and not self._is_watched:  # the last server's call may have been under way till now
+            if tenancy.id is None and self.heard_at is None:  # the last server's call may have been under way till now
                 self._records.amend(asked_at=now)
-            self._is_watched = True
+            if not is_watched(self.heard_at, now):  # it has been gone for too long to be listed
+                self._end_spell(tenancy)
+            self.heard_at = now
             return
         if not before or before.power is not vm.power:
             self._note(changed_at=now)
         spells, settings = self._records.spells, self._records.rental.settings or {}
-        self._records.spells = with_sighting(spells, settings, tenancy, vm, now, self._is_watched)
-        self._is_watched = True
+        self._records.spells = with_sighting(spells, settings, tenancy, vm, now, self.heard_at)
+        self.heard_at = now
+        if settings.get("static_ip") and vm.address:
+            self._records.rental = replace(self._records.rental, static_address=vm.address)
         self._records.amend(id=vm.id, address=vm.address if vm.power is Power.RUNNING else None)
         self._note(has_stirred=self.watch.has_stirred or vm.power is not Power.STOPPED)
         self._note(was_deleting=self.watch.was_deleting or vm.power is Power.DELETING)
@@ -282,7 +287,7 @@ class Dealer:
 
     def _end_spell(self, tenancy: Tenancy) -> None:
         records = self._records
-        records.spells = with_sighting(records.spells, {}, tenancy, None, self._means.clock(), self._is_watched)
+        records.spells = with_sighting(records.spells, {}, tenancy, None, self._means.clock(), self.heard_at)
 
     def _lack_capacity(self, zone: str, message: str) -> None:
         if zone not in self._full_zones and not self._setbacks:

@@ -16,6 +16,7 @@ _RETRY_SECONDS = 5
 class Lease:
     def __init__(self, means: Means, stretch: Callable[[], float], on_change: Callable[[], None]) -> None:
         self.problem: str | None = None
+        self.renewed_at: float | None = None
         self._means, self._stretch, self._on_change = means, stretch, on_change
         self._keeping: asyncio.Task[None] | None = None
         self._is_due = asyncio.Event()
@@ -60,6 +61,7 @@ class Lease:
                 await renew(math.ceil(until - now))
         except TimeoutError:
             raise Unreachable("It did not answer when its lease was to be renewed.") from None
+        self.renewed_at = now
         records.amend(lease_until=until, stretched_until=stretched_until)
         with suppress(OSError):
             await records.keep()
