@@ -48,9 +48,28 @@ STEPS = (
     "ALTER TABLE workloads ADD COLUMN preview_of TEXT",
     """
     CREATE TABLE memos (name TEXT PRIMARY KEY, document TEXT NOT NULL);
-    CREATE TABLE ledger_draft (
-        hour, pool, machine, card, workload, kind, project, owner, step, simulated, use, seconds, cost
+    CREATE TABLE ledger_open (
+        hour INTEGER, pool TEXT, machine TEXT, card TEXT, workload TEXT, kind TEXT, project TEXT, owner TEXT, step TEXT,
+        is_simulated INTEGER, use TEXT, is_priced INTEGER, seconds REAL NOT NULL, cost REAL NOT NULL,
+        PRIMARY KEY (hour, pool, machine, card, workload, kind, project, owner, step, is_simulated, use, is_priced)
+    ) WITHOUT ROWID;
+    CREATE TABLE ledger_lines (
+        line INTEGER PRIMARY KEY, pool TEXT, machine TEXT, card TEXT, workload TEXT, kind TEXT, project TEXT,
+        owner TEXT, step TEXT, is_simulated INTEGER, use TEXT, is_priced INTEGER,
+        UNIQUE (workload, pool, machine, card, kind, project, owner, step, is_simulated, use, is_priced)
     );
+    CREATE TABLE ledger_sums (
+        grain INTEGER, is_lump INTEGER, start INTEGER, line INTEGER, seconds REAL NOT NULL, cost REAL NOT NULL,
+        PRIMARY KEY (grain, is_lump, start, line)
+    ) WITHOUT ROWID;
+    CREATE TABLE ledger_pool_sums (
+        grain INTEGER, is_lump INTEGER, start INTEGER, pool TEXT, use TEXT, is_priced INTEGER,
+        seconds REAL NOT NULL, cost REAL NOT NULL, PRIMARY KEY (grain, is_lump, start, pool, use, is_priced)
+    ) WITHOUT ROWID;
+    CREATE TABLE ledger_spans (
+        grain INTEGER, start INTEGER, has_parts INTEGER NOT NULL, has_lump INTEGER NOT NULL, turn INTEGER NOT NULL,
+        PRIMARY KEY (grain, start)
+    ) WITHOUT ROWID;
     """,
 )
 

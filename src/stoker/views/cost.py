@@ -18,13 +18,14 @@ class GpuHours:
 
 @dataclass(frozen=True)
 class CostLine:
-    name: str  # empty for time that is no workload's; the start of an hour, a day or a month
+    name: str  # empty for time that is no workload's. Times are as in 2026-11-03T14:00Z, 2026-11-03, 2026-11 and 2026
     total: float | None
     busy: float | None
     idle: float | None
     starting: float | None
     unallocated: float | None
     gpu_hours: GpuHours
+    is_simulated: bool = False  # some of its cards were. Not told for a time
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,8 @@ class Cost:
     savings: Savings
     basis: str  # says that these are estimates
     is_simulated: bool = False  # some of the cards were
+    is_widened: bool = False  # an end of the period was moved outwards, since the time around it has been rolled up
+    unpriced_pools: list[str] = field(default_factory=list)
     waste: list[Waste] = field(default_factory=list)  # the largest first
     proposals: list[Proposal] = field(default_factory=list)
     budgets: list[Budget] = field(default_factory=list)
