@@ -9,12 +9,12 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from stoker.api import access, clouds, cost, machine, notebooks, runs, signing_in, workloads
+from stoker.api import access, clouds, cost, machine, notebooks, notices, runs, signing_in, workloads
 from stoker.api.context import Context
 from stoker.api.dashboard import Dashboard
 from stoker.api.exec import execute
 from stoker.api.guard import PREFIX, Guard, error
-from stoker.control.errors import Conflict, Forbidden, MissingTrees, NotFound
+from stoker.control.errors import Conflict, Forbidden, MissingTrees, NotFound, OverBudget
 from stoker.spec.errors import Mistakes, SpecError
 from stoker.store.schema import StoreError
 from stoker.views import Error
@@ -24,6 +24,7 @@ _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     ClientDisconnect: (400, "bad_request"),
     Forbidden: (403, "forbidden"),
     NotFound: (404, "not_found"),
+    OverBudget: (409, "budget_spent"),
     Conflict: (409, "conflict"),
     StoreError: (507, "store_failed"),
 }
@@ -43,7 +44,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.context = context
     app.add_middleware(Guard, tokens=context.control.tokens, sessions=context.control.sessions)
     app.add_middleware(Dashboard)
-    for module in (workloads, runs, notebooks, machine, clouds, access, cost):
+    for module in (workloads, runs, notebooks, machine, clouds, access, notices, cost):
         app.include_router(module.router, prefix=PREFIX)
     app.include_router(signing_in.router, prefix=PREFIX)
     app.router.add_websocket_route(f"{PREFIX}/workloads/{{name}}/exec", execute)

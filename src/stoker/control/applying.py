@@ -107,6 +107,7 @@ class Applier:
         if not application.dry_run:
             await cancel(runs_under(self._control, removed), who)
         notes = [*surveyed, *notes, *planner.notes, *_cards_left_out(planner)]
+        notes += self._control.budgets.notes_for_a_plan(project, planner.update, planner.layout)
         return views.Plan(project.project, planner.changes, notes, prices_of(planner.update, planner.layout))
 
     def _plan(

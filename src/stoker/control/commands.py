@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from stoker.control.admitting import check_names_and_ports, check_room, check_secrets
+from stoker.control.cost.budget_bars import refuse_if
 from stoker.control.disk import Disk
 from stoker.control.endpoint import Endpoint
 from stoker.control.errors import Conflict, NotFound
@@ -31,6 +32,7 @@ class Commands:
 
     async def start(self, name: str, seconds: float | None, who: TokenRecord) -> None:
         async with self._acting(name, who, "started") as endpoint:
+            refuse_if(endpoint.rollout.main.shut_out_by, name)
             await self._override(endpoint, True, seconds)
             main = endpoint.rollout.main
             main.woke_at, main.retry_at, main.is_summoned = time.monotonic(), 0, not main.ready()
@@ -41,6 +43,7 @@ class Commands:
 
     async def restart(self, name: str, who: TokenRecord) -> None:
         async with self._acting(name, who, "restarted") as endpoint:
+            refuse_if(endpoint.rollout.main.shut_out_by, name)
             if endpoint.rollout.newest.version.record.canary_percent:
                 raise Conflict(f"{name} has a canary. `stoker promote {name}` or `stoker rollback {name}` first.")
             version = next_version(endpoint, endpoint.rollout.newest.version.with_images(None), who, "restart")

@@ -6,6 +6,7 @@ from functools import partial
 
 from stoker.control.applying import Applier
 from stoker.control.commands import Commands
+from stoker.control.cost.budgeting import Budgets
 from stoker.control.cost.meter import Meter
 from stoker.control.cron import Crons
 from stoker.control.crowding import Crowding
@@ -68,6 +69,7 @@ class Control:
         self.crons = Crons(self)
         self.meter = Meter(self, services.tabs)
         self.notices = Notices(self)
+        self.budgets = Budgets(self)
         self.found_tasks: dict[str, Task] = {}  # during `load`: those that no part has yet taken as its own
         self._clearing: list[asyncio.Task[None]] = []
 
@@ -76,6 +78,8 @@ class Control:
         await self.tokens.load()
         await self.sessions.load()
         await self.meter.load()
+        await self.notices.load()
+        await self.budgets.load()
         await self.registry.load()
         self.found_tasks = await self.registry.services.tasks.found(lambda problem: self.journal.event(None, problem))
         await self.notebooks.load(self.found_tasks)

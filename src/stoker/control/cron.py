@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from stoker.control.definition import Definition
+from stoker.control.errors import OverBudget
 from stoker.control.refusals import iso_time
 from stoker.control.registry import Update
 from stoker.control.runs.run import Run
@@ -94,7 +95,7 @@ class Crons:
                 return
             try:
                 await self._control.submitter.run_definition(definition, come.at)  # it stores the time with the run
-            except SpecError as error:
+            except (SpecError, OverBudget) as error:
                 await self._pass(name, come.at)
                 self._report(name, f"its run for {when} could not be submitted: {error}")
                 return

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from stoker.control import refusals
+from stoker.control.cost.budget_ration import Ration
 from stoker.control.fleet import Fleet
 from stoker.control.rollout import Rollout
 from stoker.control.services import Services
@@ -52,6 +53,7 @@ class Endpoint:
         self._footing: tuple[object, ...] = ()
         self._stake_basis: tuple[object, ...] = ()
         self._load = Load()
+        self._ration = Ration()
         self._duty_basis: tuple[object, ...] = ()
         self._duty_since = math.inf
         self._ending: Refusal | None = None
@@ -104,10 +106,12 @@ class Endpoint:
         self._update_duty(wall)
         if not self._ending and self.expires_at and wall >= self.expires_at:
             self._on_expired(self)
+        self._ration.share_out(self.rollout)
         self._publish_links()  # first, so that requests which a replica can take now don't count as held
         if refusal := self._ending or self._refusal_for_held(now):
             self.route.refuse_held(refusal)
         wait = min(self._scale(now), self._steer(now)) - now
+        self._ration.give_back(self.rollout)
         self._publish(now)
         self._check_footing()
         self._publish_stake()
@@ -203,7 +207,7 @@ class Endpoint:
         self.route.set_public(self.spec.public)
         self.route.set_aliases(self.spec.aliases)
         self.route.waiting_for = refusals.waiting_for(self.rollout.main, is_for_callers=True)
-        self.route.refuse(self._ending or self._when_shut() or self._when_failed(now))
+        self.route.refuse(self._ending or self._when_shut() or self._when_spent() or self._when_failed(now))
 
     @property
     def state(self) -> State:
@@ -212,6 +216,8 @@ class Endpoint:
             return "stopped" if self.duty.mode is Mode.STOPPED else "closed"
         main = self.rollout.main
         stages = {slot.stage for slot in main.slots}
+        if main.shut_out_by:
+            return "closed"
         if Stage.READY in stages:
             return "running"
         if stages & {Stage.WAITING, Stage.LOADING} or (main.is_summoned and not main.failure):
@@ -223,6 +229,9 @@ class Endpoint:
     def _when_shut(self) -> Refusal | None:
         return refusals.when_shut(self.name, self.duty, self.spec.schedule)
 
+    def _when_spent(self) -> Refusal | None:
+        return refusals.when_spent(self.name, self.rollout.main.shut_out_by)
+
     def _when_failed(self, now: float) -> Refusal | None:
         main = self.rollout.main
         is_down = main.failure and now < main.retry_at and not any(slot.stage.is_live for slot in main.slots)
@@ -231,7 +240,7 @@ class Endpoint:
     def _refusal_for_held(self, now: float) -> Refusal | None:
         """Requests that came in time are answered, unless a person's stop would have to wait for a start."""
         is_cut_short = self.duty.mode is Mode.STOPPED and not self.rollout.main.ready()
-        return self._when_shut() if is_cut_short else self._when_failed(now)
+        return self._when_shut() if is_cut_short else self._when_spent() or self._when_failed(now)
 
 
 def _batch_of(fleet: Fleet) -> int | None:

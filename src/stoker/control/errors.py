@@ -13,6 +13,10 @@ class Conflict(Exception):
     """It makes no sense in the present state."""
 
 
+class OverBudget(Conflict):
+    """It would spend from a budget that is spent."""
+
+
 class MissingTrees(Exception):
     """The snapshots that have to be uploaded before this can be applied."""
 

@@ -15,6 +15,7 @@ from stoker.control.services import Services
 from stoker.control.slot import Slot
 from stoker.control.version import Version
 from stoker.core.cost.bills import Seat
+from stoker.core.cost.budgets import Allotment
 from stoker.core.cost.entries import Payer
 from stoker.core.elsewhere import is_proxied
 from stoker.core.footprint import Need
@@ -48,6 +49,8 @@ class Fleet:
         self.slots: list[Slot] = []
         self.dozers: list[Dozer] = []
         self.may_doze = True  # a closed endpoint lets go of everything
+        self.bar: Allotment | None = None  # the spent budget that its replicas would draw on
+        self.most_replicas: int | None = None  # under that
         self.predecessor: Fleet | None = None  # the one that it is to replace
         self.build: Build | ScheduledBuild | None = None
         self.is_proven = version.record.status != "pending"
@@ -86,6 +89,11 @@ class Fleet:
     @property
     def is_in_a_cluster(self) -> bool:
         return isinstance(self.pool, KubernetesPoolSpec)
+
+    @property
+    def shut_out_by(self) -> Allotment | None:
+        """The spent budget that leaves it no replica."""
+        return self.bar if self.most_replicas == 0 else None
 
     @property
     def is_empty(self) -> bool:

@@ -87,14 +87,16 @@ class Planner:
         written, applied = self._project.pools[name], self._registry.pools.get(name)
         may_change = self._who.role == "admin" and (applied is None or applied.project == self._project.project)
         if not may_change and is_as_applied(written, self.layout.pools.get(name)):
-            return self._plan_budget(name)
+            self._plan_budget(name)
+            return
         try:
             spec = chosen_for(self._registry, self._project, name, pins, pruned)
         except Misfit as misfit:
             self.unusable.add(name)
             raise Mistakes([Mistake(misfit.setting, str(misfit))]) from None
         if self.layout.pools.get(name) == spec:
-            return self._plan_budget(name)
+            self._plan_budget(name)
+            return
         self._require_the_right_to(applied)
         self.layout = replace(self.layout, declared={**self.layout.declared, name: spec})
         if spec.cards and not self.layout.driver_problem:

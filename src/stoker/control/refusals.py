@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime
 
 from stoker.control.fleet import Fleet
+from stoker.core.cost.budgets import Allotment
 from stoker.core.duty import Duty, Mode
 from stoker.core.elsewhere import what_starts
 from stoker.core.hours import zone_of
@@ -15,6 +16,7 @@ from stoker.spec.cron import Cron
 from stoker.spec.schedule import Schedule
 
 _RETRY_STOPPED_SECONDS = 300
+_RETRY_SPENT_SECONDS = 3600  # at most, since the limit may be raised
 MODE_WORDS = {Mode.IN_HOURS: "open", Mode.OFF_HOURS: "on demand", Mode.CLOSED: "closed", Mode.STOPPED: "stopped"}
 
 
@@ -27,6 +29,15 @@ def when_shut(name: str, duty: Duty, schedule: Schedule | None) -> Refusal | Non
         return lambda: error(503, code, message, _RETRY_STOPPED_SECONDS)
     shown = iso_time(opens_at, schedule)
     return lambda: error(503, code, f"{name} is {code}. It opens at {shown}.", opens_at - time.time(), opens_at=shown)
+
+
+def when_spent(name: str, bar: Allotment | None) -> Refusal | None:
+    """Callers are not told the amounts."""
+    if bar is None:
+        return None
+    ends, shown = bar.window.until, iso_time(bar.window.until)
+    message = f"{name} is closed, since a budget is spent. It opens at {shown}, or when an admin raises the budget."
+    return lambda: error(503, "budget_spent", message, min(ends - time.time(), _RETRY_SPENT_SECONDS), opens_at=shown)
 
 
 def when_failed(name: str, retry_at: float) -> Refusal:

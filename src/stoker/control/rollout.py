@@ -32,7 +32,7 @@ class Rollout:
     @property
     def canary_percent(self) -> int:
         candidate = self.candidate
-        if candidate is None or not candidate.is_proven:
+        if candidate is None or not candidate.is_proven or candidate.shut_out_by:
             return 0
         is_blocked = not candidate.ready() and any(slot.is_blocked for slot in candidate.slots)
         return 0 if is_blocked else candidate.version.record.canary_percent or 0

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
+from stoker.control.cost.budget_bars import Bars
 from stoker.control.cost.tab import Tabs
 from stoker.control.crowding import Crowding
 from stoker.control.journal import Journal
@@ -50,6 +51,7 @@ class Services:
     queue: Queue
     crowding: Crowding
     tabs: Tabs = field(default_factory=Tabs)
+    bars: Bars = field(default_factory=Bars)
     permits: Permits = field(default_factory=Permits)
     preparing: list[str] = field(default_factory=list)  # the tasks whose environments are not yet known, by name
 

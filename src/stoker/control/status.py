@@ -31,6 +31,7 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
     shares = [slot.claim.need.memory for slot in ready if slot.claim]
     dozers = [dozer for fleet in endpoint.rollout.fleets() for dozer in fleet.dozers]
     asleep_on = dict.fromkeys(card for dozer in dozers if dozer.claim for card in dozer.claim.cards)
+    opens_at = max(duty.opens_at or 0, main.shut_out_by.window.until if main.shut_out_by and duty.is_open else 0)
     return views.Workload(
         name=record.name,
         kind=record.kind,
@@ -47,11 +48,12 @@ def workload(endpoint: Endpoint, gateway_url: str) -> views.Workload:
         is_settled=all(slot.is_at_rest for slot in slots)
         and all(each.stage is Stage.DOZING for each in dozers)
         and not (rollout and rollout.state == "starting"),
-        is_blocked=len(ready) < duty.floor and any(slot.is_blocked for slot in slots),
+        is_blocked=(len(ready) < duty.floor and any(slot.is_blocked for slot in slots))
+        or _is_kept_from_starting(endpoint),
         device=main.facts.device if main.facts else None,
         gpu_memory_bytes=shares[0] if shares else None,
         schedule=str(endpoint.spec.schedule) if endpoint.spec.schedule else None,
-        opens_at=iso_time(duty.opens_at, endpoint.spec.schedule) if duty.opens_at else None,
+        opens_at=iso_time(opens_at, endpoint.spec.schedule) if opens_at else None,
         manual=("start" if manual.is_start else "stop") if manual else None,
         manual_until=iso_time(manual.until, endpoint.spec.schedule) if manual and manual.until else None,
         expires_at=iso_time(endpoint.expires_at) if endpoint.expires_at else None,
@@ -111,6 +113,12 @@ def gpus(room: Room) -> list[views.Gpu]:
     return found
 
 
+def _is_kept_from_starting(endpoint: Endpoint) -> bool:
+    """By a budget."""
+    newest = endpoint.rollout.newest
+    return bool(newest.shut_out_by and endpoint.duty.is_open and (endpoint.duty.floor or not newest.is_proven))
+
+
 def _cards_of(slot: Slot) -> Sequence[str]:
     if slot.cards or not slot.berth:
         return slot.cards
@@ -137,6 +145,8 @@ def rollout_of(endpoint: Endpoint) -> views.Rollout | None:
     if candidate.is_proven:
         has_begun = candidate.version.record.status == "canary" and percent is not None
         return views.Rollout(number, "canary" if has_begun else "starting", detail, percent)
+    if candidate.shut_out_by:
+        return views.Rollout(number, "deferred", detail, percent)
     if any(slot.is_blocked for slot in candidate.slots):
         if percent and _is_kept_out_by(candidate, endpoint.rollout.serving):
             detail = f"{detail} A canary needs room of its own: `stoker promote {endpoint.name}` swaps the two instead."
@@ -160,6 +170,8 @@ def _failed(fleet: Fleet) -> views.Rollout:
 
 
 def _detail(fleet: Fleet) -> str | None:
+    if bar := fleet.shut_out_by:
+        return f"{bar.cause}. {bar.fix}"
     if any(slot.stage in (Stage.WAITING, Stage.LOADING) for slot in fleet.slots) or fleet.is_preparing:
         progress = None if any(slot.is_blocked for slot in fleet.slots) else fleet.progress
         return fleet.services.secrets.mask.apply(progress or f"waiting for {waiting_for(fleet)}")

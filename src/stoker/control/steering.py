@@ -35,7 +35,7 @@ def steer(fleet: Fleet, part: Part | None, duty: Duty, route: Route, now: float)
         fleet.failure = None  # a further replica's
     if fleet.is_proven and (fleet.ready() or not duty.is_open):
         fleet.is_summoned = False
-    fleet.may_doze = duty.is_open and part is not None
+    fleet.may_doze = duty.is_open and part is not None and not (fleet.bar and fleet.bar.budget.stop_work)
     for dozer in () if fleet.may_doze else fleet.dozers:
         dozer.end()
     slots = list(fleet.slots)
@@ -58,8 +58,10 @@ def steer(fleet: Fleet, part: Part | None, duty: Duty, route: Route, now: float)
         is_open=duty.is_open and part is not None,
         is_summoned=fleet.is_summoned and duty.mode is not Mode.STOPPED and part is not None,
         retry_at=fleet.retry_at,
+        most=fleet.most_replicas,
     )
     steps = decide(snapshot, now)
+    fleet.most_replicas = steps.most
     for at in steps.hung:
         slots[at].give_up(f"gave no answer for {format_duration(fleet.policy.predict_timeout)}")
     for at in steps.retire:
@@ -83,6 +85,8 @@ def rank(fleet: Fleet, kept: int, homes: tuple[Home, ...]) -> None:
 
 
 def _why_retired(fleet: Fleet, snapshot: Snapshot, now: float) -> str | None:
+    if fleet.bar and fleet.bar.budget.stop_work:
+        return f"stopped, since {fleet.bar.cause}"
     if not snapshot.is_open or now - snapshot.last_used == math.inf:
         return None
     if snapshot.floor or now < snapshot.last_used + snapshot.sleep_after:

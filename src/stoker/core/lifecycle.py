@@ -39,6 +39,7 @@ class Snapshot:
     is_open: bool = True
     is_summoned: bool = False  # it is to start without a request: to prove itself, by command, or after a crash
     retry_at: float = 0
+    most: int | None = None  # all that a spent budget leaves it
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Steps:
     retire: tuple[int, ...] = ()  # positions among the snapshot's replicas
     hung: tuple[int, ...] = ()
     until: float = math.inf  # nothing more to do before this, unless a request is held or a replica changes
+    most: int | None = (
+        None  # what is left of the snapshot's. A replica that sleeps is lost to it; one that crashes is not
+    )
 
 
 def decide(snapshot: Snapshot, now: float) -> Steps:
@@ -66,13 +70,16 @@ def decide(snapshot: Snapshot, now: float) -> Steps:
     stays_awake = bool(live) and snapshot.is_open and now < sleep_at
     is_called = bool(snapshot.held_requests or snapshot.is_summoned)
     wanted = max(snapshot.floor, is_called, snapshot.for_load if stays_awake else 0)
+    wanted = wanted if snapshot.most is None else min(wanted, snapshot.most)
 
     deadlines = [deadline for deadline in hang_at.values() if deadline > now] + [sleep_at] * stays_awake
     start = max(0, wanted - len(live))
     if start and now < snapshot.retry_at:
         start, deadlines = 0, [*deadlines, snapshot.retry_at]
     most_useful_first = sorted(live, key=lambda at: -replicas[at].stage.value)
-    return Steps(start, tuple(most_useful_first[wanted:]), hung, min(deadlines, default=math.inf))
+    retire = tuple(most_useful_first[wanted:])
+    is_given_back = snapshot.most is not None and (retire or all(each.stage is Stage.DOZING for each in replicas))
+    return Steps(start, retire, hung, min(deadlines, default=math.inf), wanted if is_given_back else snapshot.most)
 
 
 def backoff(failures: int) -> float:

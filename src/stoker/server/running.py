@@ -83,7 +83,9 @@ class _Server:
                 listener.listen(listening.gateway, control.routes, listening.tls, listening.public_url)
             ),
             asyncio.create_task(control.room.run()),
+            asyncio.create_task(control.budgets.run()),
             asyncio.create_task(control.meter.run()),
+            asyncio.create_task(control.notices.run()),
             asyncio.create_task(control.disk.keep_to_budget()),
             caretaking := asyncio.create_task(pool.look_after(control.registry.pools_in_use)),
             crons := asyncio.create_task(control.crons.run()),
@@ -101,12 +103,14 @@ class _Server:
         api.should_exit = True
         if self._keeps_containers:
             _leave_containers(control)
+        control.notices.stop_looking()
         await control.runs.close()
         await control.notebooks.close()
         await control.registry.close(self._drained(control))
         with suppress(StoreError):  # the next server catches up
             await control.meter.catch_up()
         await asyncio.gather(pool.close(), serving_api)
+        control.notices.close()
         control.journal.flush()
         for task in (errand, *duties):
             task.cancel()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stoker.spec import shapes
-from stoker.spec.budget import BudgetSpec, read_budget
+from stoker.spec.budget import BudgetSpec, Unit, read_budget
 from stoker.spec.errors import Collector
 from stoker.spec.places.aws import AWS
 from stoker.spec.places.databricks import DATABRICKS
@@ -35,8 +35,11 @@ def read_pool(data: object, name: str = "") -> PoolSpec:
         if kind.keys.lacks(entries, key):
             found.add(f"A pool of kind {named} needs `{key}`, as in `{key}: {example}`.")
     kind.check(values, found)
+    budget, is_unpriced = values.pop("budget", None), kind.keys.lacks(entries, "price") or values.get("price") == 0
+    if budget and budget.unit is Unit.MONEY and is_unpriced and named in ("local", "ssh"):
+        fix = "Add a `price` for each card-hour, or write the limit in GPU-hours."
+        found.add(f"This pool has no price, so a budget in money would never be reached. {fix}", "budget")
     found.raise_any()
-    values.pop("budget", None)
     return kind.spec(**values)
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stoker import views
+from stoker.control.cost.budget_bars import refuse_if
 from stoker.control.errors import Conflict, Forbidden
 from stoker.control.notebooks.folders import NotebookFolders
 from stoker.control.notebooks.notebook import Notebook
@@ -30,6 +31,7 @@ async def open_for(control: "Control", name: str, gateway_url: str, who: TokenRe
         notebook = control.notebooks.find(name)
         if not may_manage(who, owner := notebook.definition.record.owner):
             raise Forbidden(f"{name} belongs to {owner}. Only they or an admin may open it.")
+        refuse_if(notebook.shut_out_by, name)
         if control.notebooks.addresses[notebook].problem:
             await control.notebooks.move(notebook)
             notebook.event(f"was moved to port {notebook.record.port} by {who.holder}")
@@ -45,6 +47,7 @@ async def open_for(control: "Control", name: str, gateway_url: str, who: TokenRe
 
 async def start_or_stop(control: "Control", name: str, is_start: bool, seconds: float | None, who: TokenRecord) -> None:
     async with _acting(control, name, who, "started" if is_start else "stopped") as notebook:
+        refuse_if(notebook.shut_out_by if is_start else None, name)
         await _set_override(control, notebook, override_for(notebook.definition.spec, is_start, seconds, time.time()))
         if is_start:
             notebook.summon()
@@ -52,6 +55,7 @@ async def start_or_stop(control: "Control", name: str, is_start: bool, seconds: 
 
 async def restart(control: "Control", name: str, who: TokenRecord) -> None:
     async with _acting(control, name, who, "restarted") as notebook:
+        refuse_if(notebook.bar, name)
         if notebook.duty.mode is Mode.STOPPED:
             await _set_override(control, notebook, None)
         notebook.summon(is_afresh=True)

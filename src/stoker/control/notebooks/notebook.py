@@ -13,6 +13,7 @@ from stoker.control.notebooks.folders import NotebookFolders
 from stoker.control.notebooks.session import Failure, Session
 from stoker.control.notebooks.watch import Watch
 from stoker.control.registry import Registry
+from stoker.core.cost.budgets import Allotment
 from stoker.core.duty import Mode, duty_at
 from stoker.core.hosted.limits import Limits, limits_at
 from stoker.core.lifecycle import Stage, backoff
@@ -64,6 +65,15 @@ class Notebook:
         if not (self.session and self._is_summoned):
             return ""
         return "its platform to stop it first" if self.session.is_hosted else "its last JupyterLab to end"
+
+    @property
+    def bar(self) -> Allotment | None:
+        """The spent budget that keeps it from starting."""
+        return self.services.bars.on_tasks([self.definition.spec])
+
+    @property
+    def shut_out_by(self) -> Allotment | None:
+        return None if self.session and self.session.stage.is_live else self.bar
 
     @property
     def has_expired(self) -> bool:
@@ -131,6 +141,7 @@ class Notebook:
         self._update_duty(now)
         if now >= expires_at and not self._removal:
             self._on_expired(self)
+        self._heed_the_budgets()
         may_run = self.duty.is_open and now < expires_at and not self._removal
         self._is_summoned &= may_run and not (self.session and self.session.stage.is_live)
         if self.session and not may_run:
@@ -143,7 +154,7 @@ class Notebook:
         elif self.session:
             self.session.pass_on_limits()
         is_wanted = self._is_summoned or (self.duty.floor > 0 and not self._is_dismissed)
-        if may_run and is_wanted and not self.session and now >= self._retry_at:
+        if may_run and is_wanted and not self.session and now >= self._retry_at and not self.bar:
             self.session, self._is_summoned, self._is_dismissed = Session(self), False, False
         if self.session and not self._living:
             self._living = asyncio.create_task(self._live(self.session))
@@ -151,6 +162,12 @@ class Notebook:
             self.ended.set()
         self.door.refuse(self._refusal(now))
         self._look_again(now, [self.duty.until, expires_at, self._retry_at])
+
+    def _heed_the_budgets(self) -> None:
+        self._is_summoned &= not self.bar
+        bar = self.session and self.services.bars.on_tasks([self.session.spec])
+        if self.session and bar and (bar.budget.stop_work or self.session.stage is Stage.WAITING):
+            self.session.end(f"was stopped, since {bar.cause}")
 
     def _on_visit(self) -> None:
         self._is_summoned = True
@@ -180,6 +197,8 @@ class Notebook:
 
     def _refusal(self, now: float) -> Refusal | None:
         if refusal := self._removal or refusals.when_shut(self.name, self.duty, self.definition.spec.schedule):
+            return refusal
+        if refusal := refusals.when_spent(self.name, self.shut_out_by):
             return refusal
         if (failure := self.failure) is None or now >= self._retry_at:
             return None

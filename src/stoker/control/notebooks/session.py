@@ -29,6 +29,7 @@ from stoker.core.wording import listed
 from stoker.pools.interface import StartFailed
 from stoker.pools.tasks import Ending, Hosted, Task, Workbench
 from stoker.spec.errors import SpecError
+from stoker.spec.notebook import NotebookSpec
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.store.notebooks import Seat
 from stoker.store.schema import StoreError
@@ -74,6 +75,11 @@ class Session:
         if self.seat:
             return self.seat.recipe != launching.recipe_of(newest)
         return (launching.recipe_of(own), own.expires_at) != (launching.recipe_of(newest), newest.expires_at)
+
+    @property
+    def spec(self) -> NotebookSpec:
+        """As it was started."""
+        return self._definition.spec
 
     @property
     def waiting_for(self) -> str:

@@ -44,6 +44,8 @@ def described(view: views.Workload, notebooks: Notebooks, gateway_url: str) -> v
 def _state(notebook: Notebook) -> views.State:
     if not notebook.duty.is_open:
         return "stopped" if notebook.duty.mode is Mode.STOPPED else "closed"
+    if notebook.bar and not notebook.session:
+        return "closed"
     if notebook.waiting_for:
         return "starting"
     if notebook.session:
@@ -55,6 +57,8 @@ def _remarks(notebook: Notebook) -> list[str]:
     session = notebook.session
     if notebook.waiting_for:
         return [f"waiting for {notebook.waiting_for}"]
+    if session is None and (bar := notebook.bar):
+        return [f"{bar.cause}. {bar.fix}"]
     if session is None:
         return [notebook.failure.message] if notebook.failure and notebook.duty.is_open else []
     if session.stage is Stage.LEAVING:

@@ -21,6 +21,7 @@ from stoker.control.runs.progress import Progress, Setback, after_a_failure, aft
 from stoker.control.runs.run import Outcome, Run, label_of
 from stoker.core.attempts import code_of, culprit, in_words, pause_before_asking_again, pause_before_retry
 from stoker.core.cards import cards_in_pod
+from stoker.core.cost.budgets import Allotment
 from stoker.core.cost.entries import Use
 from stoker.core.dispatch import destination_of, gpus_of
 from stoker.core.elsewhere import what_starts
@@ -67,6 +68,10 @@ class JobRun(Run):
     @property
     def waiting_for(self) -> str | None:
         progress, ticket = self._progress, self._attempt and self._attempt.ticket
+        if progress.halted_since:
+            return f"it to stop, since {progress.halted_since}"
+        if progress.seats is None and (bar := self._bar):
+            return bar.awaited
         if progress.seats is not None and self.record.state == "queued":
             return self._pending.holdup.reason if self._pending else what_starts(self._pool_now)
         if progress.seats is not None:
@@ -120,7 +125,7 @@ class JobRun(Run):
             self._attempt.stop()
         if self._attempt and not ((ticket := self._attempt.ticket).granted.done() or self.record.is_cancelled):
             with suppress(SpecError):
-                if self._needs() == ticket.request.needs and not self._has_moved:
+                if self._needs() == ticket.request.needs and not (self._has_moved or self._bar):
                     return
             self.runs.services.queue.leave(ticket)
             ticket.granted.set_exception(_PoolChanged())
@@ -152,6 +157,10 @@ class JobRun(Run):
     @property
     def _pool_now(self) -> PoolSpec | None:
         return self.runs.services.room.layout.pools.get(self.spec.pool)
+
+    @property
+    def _bar(self) -> Allotment | None:
+        return self.runs.services.bars.on_tasks(self.tasks)
 
     @property
     def _destination(self) -> Destination | None:
@@ -269,9 +278,9 @@ class JobRun(Run):
 
     async def _take_room(self) -> Attempt:
         while True:
-            while self._has_moved:
+            while self._has_moved or self._bar:
                 self._attempt = None
-                await self._prepare()
+                await (self._prepare() if self._has_moved else self._wait_for_a_budget())
             ticket = self.runs.services.queue.join(self._request(self._needs()), self._on_queue_news)
             self._attempt = attempt = Attempt(self._ranks, ticket)
             with suppress(_PoolChanged):
@@ -279,6 +288,12 @@ class JobRun(Run):
                 attempt.open_tab(self.runs.services.tabs, self.payer)
                 return attempt
             await attempt.let_go()
+
+    async def _wait_for_a_budget(self) -> None:
+        if bar := self._bar:
+            self.event(f"is waiting for {bar.awaited}")
+        while self._bar:
+            await self.runs.services.bars.next_change()
 
     def _make_folders(self, earlier: list[RunRecord]) -> None:
         """A resumed run that ended before it started has left the checkpoint with the one before it."""
@@ -297,6 +312,7 @@ class JobRun(Run):
         watchers = [asyncio.create_task(self._give_way(attempt))]
         if is_pending := self.record.state == "queued":
             watchers.append(asyncio.create_task(self._wait_for_the_pods(attempt)))
+        watchers.append(asyncio.create_task(self._heed_the_budgets(attempt)))
         if any(attempt.ticket.cards) and self.spec.idle_notice:
             watchers.append(asyncio.create_task(watch_use(attempt, self.spec.idle_notice, self._on_idleness)))
         try:
@@ -312,6 +328,10 @@ class JobRun(Run):
         has_begun = self.record.state == "running"
         if self._progress.preempted_for and failed.cause != "timed_out":
             return Setback(f"was stopped to make room for {self._progress.preempted_for}")
+        if self._progress.halted_since and failed.cause != "timed_out":
+            return Setback(
+                f"was {'stopped' if has_begun else 'withdrawn'}, since {self._progress.halted_since}", has_begun
+            )
         if self._is_outdated and failed.cause == "stopped":
             return Setback("was withdrawn, as its pool has changed", has_begun)
         if failed.cause == "displaced":
@@ -326,6 +346,16 @@ class JobRun(Run):
             await self.save(progress=self._progress_with(preempted_for=for_whom))
         attempt.stop()
 
+    async def _heed_the_budgets(self, attempt: Attempt) -> None:
+        """One that still waits for a node or a machine is new work, so any spent budget withdraws it."""
+        while not self._progress.halted_since:
+            has_begun = self.record.state == "running" or bool(self._pending and self._pending.began_at)
+            if (bar := self._bar) and (bar.budget.stop_work or not has_begun):
+                await self.save(progress=self._progress_with(halted_since=bar.cause))
+            else:
+                await self.runs.services.bars.next_change()
+        attempt.stop()
+
     async def _queue_again(self, failure: Outcome | Setback) -> None:
         attempt, progress = self._attempt, self._progress
         if attempt:
@@ -333,7 +363,7 @@ class JobRun(Run):
         if isinstance(failure, Outcome):
             after, news = after_a_failure(progress, failure.detail or "", self.spec.retry_after, time.time())
         else:
-            setback = replace(failure, needs_a_pause=not self._is_outdated)
+            setback = replace(failure, needs_a_pause=not (self._is_outdated or progress.halted_since))
             after, news = after_a_setback(progress, setback, random.random(), time.time())
         self.event(news)
         await self.save(state="queued", cards=(), progress=asdict(after))

@@ -15,6 +15,7 @@ class Progress:
     setback: str = ""  # why the last attempt was not the last
     preempted_for: str = ""  # set before the attempt is stopped
     was_preempted: bool = False
+    halted_since: str = ""  # which budget is spent. Set before the attempt is stopped
     refusals: int = 0  # how often this attempt's pods have gone again before it began
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from stoker.control.cost.budget_bars import refuse_if
 from stoker.control.definition import Definition
 from stoker.control.errors import Conflict, MissingTrees, NotFound
 from stoker.control.renting import is_as_applied, named_tasks
@@ -66,6 +67,7 @@ class Submitter:
         draft = self._draft(wanted, earlier, who)
         kind = "pipeline" if draft.kind == "pipeline" else "job"
         spec = await _parsed(kind, draft.document)
+        self._require_a_budget(spec, draft.name)
         if wanted.document is not None:
             self._require_the_same_pools(spec, wanted.pools)
             draft = self._placed(draft, spec, wanted)
@@ -84,6 +86,7 @@ class Submitter:
         notes = [note.removeprefix("it: ") for note in await sound_out(services, candidates, found)]
         found.raise_any()
         notes += [n.removeprefix(f"{draft.name}: ") for n in prices(layout.pools, named_tasks(draft.name, spec), set())]
+        notes += control.budgets.notes_for_a_run(task.pool for task in spec.tasks().values())
         record = await self._enqueue(draft, who.holder)
         if run := control.runs.live.get(record.id):
             run.notes = notes
@@ -92,13 +95,17 @@ class Submitter:
         return record
 
     async def run_definition(self, definition: Definition[DefinedSpec], due_at: float) -> RunRecord:
-        """It was checked when it was applied, and is again before it starts. Raises SpecError."""
+        """It was checked when it was applied, and is again before it starts. Raises SpecError and OverBudget."""
         spec, draft = definition.spec, _as_applied(definition)
         assert isinstance(spec, JobSpec | PipelineSpec)
+        self._require_a_budget(spec, draft.name)
         parameters, found = with_defaults(spec.parameters, {}, draft.name), Collector()
         self._check_deployments(spec, draft.owner, found)
         found.raise_any()
         return await self._enqueue(replace(draft, kind=kind_of(spec), parameters=parameters, due_at=due_at), "its cron")
+
+    def _require_a_budget(self, spec: JobSpec | PipelineSpec, name: str) -> None:
+        refuse_if(self._control.registry.services.bars.on_tasks(spec.tasks().values()), name)
 
     def _check_deployments(self, spec: JobSpec | PipelineSpec, owner: str, found: Collector) -> None:
         """Now, and not only after hours of training."""

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from enum import Enum
 
+from stoker.core.holdup import Holdup
 from stoker.core.machines.rental import Difference, Rental, Strikes, Tenancy
 from stoker.core.machines.vm import Power, Vm
 
@@ -50,6 +51,14 @@ class Watch:
     was_deleting: bool = False
     not_before: float = 0  # for any call, after one has failed
     no_start_before: float = 0  # after a start that came to little or nothing
+
+
+@dataclass(frozen=True)
+class Embargo:
+    """The machine is not started, whoever asks."""
+
+    holdup: Holdup
+    why_it_stops: str = ""  # follows "since". With this, it stops as soon as it has no work
 
 
 @dataclass(frozen=True)

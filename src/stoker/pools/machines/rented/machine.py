@@ -9,7 +9,7 @@ from dataclasses import replace
 from stoker.core.holdup import Holdup
 from stoker.core.machines.phases import departure_of, holdup_of
 from stoker.core.machines.rental import Difference, Order
-from stoker.core.machines.renting import Demand, Step, Wait, next_step
+from stoker.core.machines.renting import Demand, Embargo, Step, Wait, next_step
 from stoker.core.machines.vm import Power, Vm
 from stoker.core.wording import listed
 from stoker.pools.interface import StartFailed
@@ -26,6 +26,7 @@ from stoker.spec.units import format_duration
 _NAP_SECONDS = 60  # timers stand still while a laptop sleeps
 _RESUMING_SECONDS = 1800  # in case the server never finishes its start
 _DRAINING_SECONDS = 60
+_CLEARING_SECONDS = 5  # for a task that has been stopped to have its files fetched, which takes a new hold
 _CLOSING_SECONDS = 25
 _ASKING_SECONDS = 30
 _OF_THE_OUTPOST = ("runtime_image", "env", "simulate_gpus")
@@ -44,6 +45,7 @@ class RentedMachine:
         self._means, self._settings = means, settings_of(pool)
         self._waiters: dict[asyncio.Future[Stay], Callable[[Holdup], None]] = {}
         self._holdup: Holdup | None = None
+        self._embargo: Embargo | None = None
         self._volumes: set[str] = set()
         self._is_leaving = self._is_outpost_stale = False
         # Until the jobs of an earlier server have been found again, nothing shows that it is needed.
@@ -75,7 +77,8 @@ class RentedMachine:
             return 0
         if self.holds.all or self._waiters:
             return math.inf
-        return max(self.holds.idle_since + self.pool.stop_after, self._resuming_until)
+        patience = _CLEARING_SECONDS if self._embargo and self._embargo.why_it_stops else math.inf
+        return max(self.holds.idle_since + min(patience, self.pool.stop_after), self._resuming_until)
 
     def hold(self, for_whom: str) -> Hold:
         return self.holds.take(for_whom)
@@ -109,6 +112,11 @@ class RentedMachine:
             self._is_outpost_stale |= any(getattr(pool, key) != getattr(self.pool, key) for key in _OF_THE_OUTPOST)
             self.pool, self._settings, self.removed_at = pool, settings_of(pool), None
             self.dealer.start_afresh()
+            self.stir()
+
+    def set_embargo(self, embargo: Embargo | None) -> None:
+        if embargo != self._embargo:
+            self._embargo = embargo
             self.stir()
 
     def remove(self) -> None:
@@ -209,9 +217,12 @@ class RentedMachine:
         busy_until = max(self.holds.busy_until, self._resuming_until) if self._may_be_busy() else 0
         if self.removed_at is not None and self.holds.all and self.uptime:
             busy_until = max(busy_until, self.removed_at + _DRAINING_SECONDS)
-        return Demand(bool(self._waiters), self.idle_until, self._difference(), busy_until, self.boarding.is_under_way)
+        is_asked = bool(self._waiters) and not self._embargo
+        return Demand(is_asked, self.idle_until, self._difference(), busy_until, self.boarding.is_under_way)
 
     def holdup(self) -> Holdup:
+        if self._embargo and not self.boarding.is_under_way:
+            return self._embargo.holdup
         return holdup_of(
             *(self.pool.machine or "", self.records.rental, self.dealer.watch, self.demand(), self._means.clock()),
             trouble=self.dealer.problem or self.boarding.lease.problem,
@@ -287,6 +298,8 @@ class RentedMachine:
             why = f"the pool's {listed([f'`{key}`' for key in differs.keys or ['machine']])} changed"
         elif self._is_leaving:
             why = "the server is stopping"
+        elif self._embargo and self._embargo.why_it_stops:
+            why = self._embargo.why_it_stops
         else:
             why = f"it has had no work for {format_duration(self.pool.stop_after)}"
         self.say(f"{'stopping' if order == 'stop' else 'deleting'} its machine, since {why}")
