@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from stoker.api import access, clouds, cost, machine, notebooks, notices, runs, signing_in, workloads
+from stoker.api import access, clouds, cost, machine, notebooks, notices, runs, signing_in, traffic, workloads
 from stoker.api.context import Context
 from stoker.api.dashboard import Dashboard
 from stoker.api.exec import execute
@@ -44,7 +44,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.context = context
     app.add_middleware(Guard, tokens=context.control.tokens, sessions=context.control.sessions)
     app.add_middleware(Dashboard)
-    for module in (workloads, runs, notebooks, machine, clouds, access, notices, cost):
+    for module in (workloads, runs, notebooks, machine, clouds, access, notices, cost, traffic):
         app.include_router(module.router, prefix=PREFIX)
     app.include_router(signing_in.router, prefix=PREFIX)
     app.router.add_websocket_route(f"{PREFIX}/workloads/{{name}}/exec", execute)

@@ -52,7 +52,7 @@ def apply(
                 ahead = submission.send(client, True, percent) if submission.may_bill and not dry_run else None
                 if ahead:
                     progress.clear()
-                    for price in ahead.prices:
+                    for price in _costs(ahead):
                         (note if as_json else say)(price)
                 plan = submission.send(client, dry_run, percent)
         finally:
@@ -101,8 +101,6 @@ def waiting_text(workload: "Workload") -> str:
 
 def _print_plan(plan: "Plan", ahead: "Plan | None", dry_run: bool) -> None:
     """`ahead` is the dry run whose prices have been shown."""
-    for price in (price for price in plan.prices if not (ahead and price in ahead.prices)):
-        say(price)
     counts = Counter(change.action for change in plan.changes)
     if counts.keys() <= {"unchanged"}:
         say(f"Project {plan.project}: no changes.")
@@ -113,10 +111,20 @@ def _print_plan(plan: "Plan", ahead: "Plan | None", dry_run: bool) -> None:
         say(f"  {_SIGNS[change.action]} {change.action} {change.kind} {change.name}")
         for detail in change.details:
             say(f"      {detail}")
+    if not ahead or _costs(ahead) != _costs(plan):
+        for line in _costs(plan):
+            say(line)
     for remark in dict.fromkeys([*(ahead.notes if ahead else ()), *plan.notes]):
         say(remark)
     if dry_run:
         say("This was a dry run: nothing was changed.")
+
+
+def _costs(plan: "Plan") -> list[str]:
+    """An estimate begins with its pool's prices."""
+    lines = [line for estimate in plan.estimates for line in estimate.lines]
+    said = {line.strip() for line in lines}
+    return [*(price for price in plan.prices if price not in said), *lines]
 
 
 def _show(progress: Progress, open_: Sequence["Workload"]) -> None:

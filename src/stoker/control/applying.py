@@ -1,6 +1,7 @@
 """Takes a file's contents through its checks to a stored change."""
 
 import asyncio
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from stoker import views
 from stoker.control.acting import cancel, runs_under
 from stoker.control.admitting import check_names_and_ports, check_owners, check_room, check_secrets
+from stoker.control.cost.estimating import estimates
 from stoker.control.defining import plan_definitions, source_of, written
 from stoker.control.definition import Definition
 from stoker.control.errors import MissingTrees
@@ -102,13 +104,14 @@ class Applier:
             revisions += [each.revision for each in planner.update.definitions]
             await self._disk.require_room(pin for revision in revisions for pin in revision.pins.all())
             removed = [registry.require(name) for name in planner.update.removed_workloads]
+            costs = estimates(registry, planner.update, planner.layout, self._control.meter.bills, time.time())
             if not application.dry_run:
                 await self._commit(reading, planner)
         if not application.dry_run:
             await cancel(runs_under(self._control, removed), who)
         notes = [*surveyed, *notes, *planner.notes, *_cards_left_out(planner)]
         notes += self._control.budgets.notes_for_a_plan(project, planner.update, planner.layout)
-        return views.Plan(project.project, planner.changes, notes, prices_of(planner.update, planner.layout))
+        return views.Plan(project.project, planner.changes, notes, prices_of(planner.update, planner.layout), costs)
 
     def _plan(
         self,

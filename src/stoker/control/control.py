@@ -8,6 +8,8 @@ from stoker.control.applying import Applier
 from stoker.control.commands import Commands
 from stoker.control.cost.budgeting import Budgets
 from stoker.control.cost.meter import Meter
+from stoker.control.cost.metrics import Metrics
+from stoker.control.cost.traffic import Traffic
 from stoker.control.cron import Crons
 from stoker.control.crowding import Crowding
 from stoker.control.disk import Disk
@@ -68,8 +70,11 @@ class Control:
         self.notebooks = Notebooks(self.registry, storage)
         self.crons = Crons(self)
         self.meter = Meter(self, services.tabs)
+        self.traffic = Traffic(self.registry)
+        self.meter.on_entries.append(self.traffic.record)
         self.notices = Notices(self)
         self.budgets = Budgets(self)
+        self.routes.more_metrics = Metrics(self).scrape
         self.found_tasks: dict[str, Task] = {}  # during `load`: those that no part has yet taken as its own
         self._clearing: list[asyncio.Task[None]] = []
 

@@ -48,6 +48,10 @@ STEPS = (
     "ALTER TABLE workloads ADD COLUMN preview_of TEXT",
     """
     CREATE TABLE memos (name TEXT PRIMARY KEY, document TEXT NOT NULL);
+    CREATE TABLE traffic (
+        workload TEXT NOT NULL REFERENCES workloads ON DELETE CASCADE, day INTEGER NOT NULL, counts BLOB NOT NULL,
+        PRIMARY KEY (workload, day)
+    );
     CREATE TABLE ledger_open (
         hour INTEGER, pool TEXT, machine TEXT, card TEXT, workload TEXT, kind TEXT, project TEXT, owner TEXT, step TEXT,
         is_simulated INTEGER, use TEXT, is_priced INTEGER, seconds REAL NOT NULL, cost REAL NOT NULL,

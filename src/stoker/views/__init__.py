@@ -6,6 +6,8 @@ Times are ISO 8601 with an offset. Later versions may add fields.
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from stoker.views.cost import Estimate
+
 RunKind = Literal["job", "pipeline", "sweep", "deploy"]
 RunState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 # A job or a pipeline is in the state of its latest run, or `idle` if it has had none.
@@ -175,6 +177,7 @@ class Plan:
     changes: list[Change]
     notes: list[str]
     prices: list[str] = field(default_factory=list)  # of what the changes may start in a cloud
+    estimates: list[Estimate] = field(default_factory=list)  # of the next month, for each pool that they bear on
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,7 @@ class Estimate:
     pool: str
     before: MonthlyRange
     after: MonthlyRange
+    lines: list[str]  # as `stoker apply` prints it
 
 
 @dataclass(frozen=True)

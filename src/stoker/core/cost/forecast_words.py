@@ -1,0 +1,81 @@
+"""A month's range, as `stoker apply` says it."""
+
+from collections.abc import Sequence
+
+from stoker.core.cost.forecast import Amount, Range, Tenancy, bills_without_cards, card_price, one_run
+from stoker.core.wording import listed
+from stoker.spec.places.machine import RentedPoolSpec
+from stoker.spec.places.platform import PlatformPoolSpec
+from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+
+_MOST_RUNS = 3
+
+
+def heading(name: str, tenancy: Tenancy) -> str:
+    """For a pool that has no price line of its own."""
+    pool, price = tenancy.pool, card_price(tenancy)
+    if bills_without_cards(pool):
+        return f"Pool {name}:"
+    if price is None:
+        return f"Pool {name}: it has no `price`, so this is in GPU-hours."
+    if pool.price is None:
+        return f"Pool {name}: ${price:.2f} for each card-hour (the list price of its nodes)."
+    return f"Pool {name}: {price:.2f} for each card-hour, by its `price`."
+
+
+def describe(before: Range, was: PoolSpec | None, after: Range, tenancy: Tenancy | None) -> list[str]:
+    old = _range(before, was) if was and any(before.most) else "nothing"
+    new = _range(after, tenancy.pool) if tenancy and any(after.most) else "nothing"
+    if old == new == "nothing":
+        return []
+    change = f"{new}, as before" if old == new else f"{new}. Before: {old}"
+    scope = _scope(after, tenancy.pool) if tenancy and any(after.most) else ""
+    return [f"A month, estimated: {change}.", *filter(None, [scope])]
+
+
+def by_hand(tenancy: Tenancy, names: Sequence[str]) -> str:
+    """Of jobs and pipelines with no `cron`."""
+
+    def limit(name: str) -> str:
+        most = one_run(tenancy, name)
+        return f"{name} (no `timeout`)" if most is None else f"{name} (up to {_amount(most, tenancy.pool)})"
+
+    shown = [*map(limit, names[:_MOST_RUNS]), *names[_MOST_RUNS:]]
+    return f"Each `stoker run` is extra, by this estimate: {listed(shown, _MOST_RUNS + 1)}."
+
+
+def _scope(after: Range, pool: PoolSpec) -> str:
+    if after.most.money is None:
+        return ""
+    if isinstance(pool, RentedPoolSpec):
+        return "That is for the whole machine, with its disk."
+    if isinstance(pool, PlatformPoolSpec):
+        return "The platform's own charges come on top." * (pool.price is None)
+    if isinstance(pool, KubernetesPoolSpec):
+        return "That is for the cards held: a node is billed until the cluster removes it."
+    return "That is for the cards held: they cost the same when they are free."
+
+
+def _range(found: Range, pool: PoolSpec) -> str:
+    hours = f"{_between(_hours(found.least.gpu_hours), _hours(found.most.gpu_hours))} GPU-hours"
+    if found.least.money is None or found.most.money is None:
+        return hours
+    money = _between(_money(found.least.money, pool), _money(found.most.money, pool))
+    return f"{money} ({hours})" if found.most.gpu_hours else money
+
+
+def _amount(amount: Amount, pool: PoolSpec) -> str:
+    return f"{_hours(amount.gpu_hours)} GPU-hours" if amount.money is None else _money(amount.money, pool)
+
+
+def _between(least: str, most: str) -> str:
+    return least if least == most else f"{least} to {most}"
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.0f}" if hours >= 10 else f"{hours:.2g}" if hours >= 0.001 else "0"
+
+
+def _money(money: float, pool: PoolSpec) -> str:
+    """A pool's own `price` has no currency."""
+    return "$" * (pool.price is None) + (f"{money:,.2f}" if 0 < money < 10 else f"{money:,.0f}")
