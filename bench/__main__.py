@@ -8,6 +8,7 @@ from dataclasses import asdict
 
 from bench import (
     checking,
+    cost,
     distilbert,
     environments,
     isolation,
@@ -17,6 +18,7 @@ from bench import (
     machine,
     memory,
     minilm,
+    overhead,
     processes,
     proxy,
     report,
@@ -60,7 +62,7 @@ def main() -> int:
 
 
 def prepare(options: Options) -> None:
-    if set(options.only) - {"wake", "sharing", "memory", "check", "kubernetes"} and not shutil.which("wrk"):
+    if set(options.only) - {"wake", "sharing", "memory", "check", "cost", "kubernetes"} and not shutil.which("wrk"):
         sys.exit("The load comes from wrk, which is not on the PATH. Install it, or choose other lines.")
     if "proxy" in options.only and not proxy.nginx_program():
         sys.exit("The proxy line compares with nginx, which is not installed. Install it, or use --only without proxy.")
@@ -102,12 +104,16 @@ def measure(options: Options) -> dict[str, Table]:
         memory.measure_memory(tables, options)
     if "scale" in options.only:
         scale.measure_scale(tables, options)
+    if "overhead" in options.only:
+        overhead.measure_overhead(tables, options)
     if "proxy" in options.only:
         proxy.measure_proxy(tables, options)
     if "check" in options.only:
         checking.measure_checking(tables, options)
     if "jobs" in options.only:
         jobs.measure_jobs(tables, options)
+    if "cost" in options.only:
+        cost.measure_cost(tables, options)
     if "kubernetes" in options.only:
         kubernetes.measure_kubernetes(tables, options)
     return {line: table for line, table in tables.items() if table.rows}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench import jobs, kubernetes, memory, proxy, scale, sharing
+from bench import jobs, kubernetes, memory, overhead, proxy, scale, sharing
 from bench.contenders import FASTAPI, FASTAPI_TWO_WORKERS, STOKER, STOKER_STOCK
 from bench.results import Table
 from bench.wake import TEMPLATE_GONE
@@ -36,6 +36,8 @@ def judge(tables: dict[str, Table]) -> list[Verdict]:
     if table := tables.get("scale"):
         verdicts += _scale(table)
         verdicts.append(_speed_kept("throughput", tables.get("scale_noop"), scale.MANY, scale.ONE, "one"))
+    if table := tables.get("overhead"):
+        verdicts.append(_overhead(table))
     if table := tables.get("proxy"):
         verdicts.append(_proxy_rate(table))
     if table := tables.get("proxy_latency"):
@@ -48,7 +50,8 @@ def judge(tables: dict[str, Table]) -> list[Verdict]:
         verdicts += [_added(f"{kind}'s pod", table, proxy.woken(kind), proxy.alone(kind), 300) for kind in kinds]
     if table := tables.get("api_idle"):
         verdicts.append(_under(f"{kubernetes.ENDPOINTS} idle endpoints", table, kubernetes.RATE, 1, " a second"))
-    for key, line, limit in (("check_one", "One file", 500), ("check_many", "1,000 files", 10_000)):
+    commands = (("check_one", "One file", 500), ("check_many", "1,000 files", 10_000), ("cost", "A year", 1000))
+    for key, line, limit in commands:
         if table := tables.get(key):
             names = [row.name for row in table.rows.values() if not row.is_peer]
             verdicts += [_under(f"{line}: {name}", table, name, limit, " ms") for name in names]
@@ -148,6 +151,14 @@ def _speed_kept(what: str, table: Table | None, many: str, few: str, how_few: st
     if table is None or (ratio := table.advantage(many, over=few)) is None:
         return Verdict(line, target)
     return Verdict(line, target, f"{ratio:.1%}", ratio >= least)
+
+
+def _overhead(table: Table) -> Verdict:
+    line, limit = "Accounting and metrics", 0.05
+    target = f"under {limit:.0%} of the no-op rate"
+    if (ratio := table.advantage(overhead.SHIPPED, over=overhead.BARE)) is None:
+        return Verdict(line, target)
+    return Verdict(line, target, f"{1 - ratio:.1%}", 1 - ratio < limit)
 
 
 def _proxy_rate(table: Table) -> Verdict:

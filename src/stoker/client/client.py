@@ -16,6 +16,8 @@ from stoker.client.errors import StokerError
 
 if TYPE_CHECKING:
     from stoker.snapshots.tree import Tree
+    from stoker.views.cost import Cost, Grouping
+    from stoker.views.notices import WebhookAnswer
 
 _T = TypeVar("_T")
 _LOOK_SECONDS = 60
@@ -84,6 +86,23 @@ class Client:
 
     def gpus(self) -> list[views.Gpu]:
         return self._ask(list[views.Gpu], "GET", "/gpus")
+
+    def cost(
+        self,
+        period: str | None = None,
+        *,
+        since: str | None = None,
+        until: str | None = None,
+        by: "Grouping" = "workload",
+        pool: str | None = None,
+        workload: str | None = None,
+        advice: bool = True,
+    ) -> "Cost":
+        """List-price estimates, by default for this month. Periods and times are text, as `stoker cost` takes them."""
+        from stoker.views.cost import Cost
+
+        when = {"period": period, "since": since, "until": until}
+        return self._ask(Cost, "GET", "/cost", None, **when, by=by, pool=pool, workload=workload, advice=advice)
 
     def machines(self) -> list[views.Machine]:
         return self._ask(list[views.Machine], "GET", "/machines")
@@ -199,6 +218,11 @@ class Client:
 
     def remove_secret(self, name: str) -> None:
         self._send("DELETE", _of(name, "secrets"))
+
+    def test_webhooks(self) -> list["WebhookAnswer"]:
+        from stoker.views.notices import WebhookAnswer
+
+        return self._ask(list[WebhookAnswer], "POST", "/notify/test")
 
     def tokens(self) -> list[views.Token]:
         return self._ask(list[views.Token], "GET", "/tokens")

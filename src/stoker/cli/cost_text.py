@@ -1,0 +1,151 @@
+"""A cost report, as a person reads it."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+from stoker.cli.cost_table import PARTLY_PRICED, SIMULATED, WIDTH, amount, is_partly_priced, table
+from stoker.core.wording import listed
+from stoker.views.cost import Budget, Cost, Proposal, Waste
+
+_LABEL = 15
+_MOST_SHOWN = 3  # of the wastes, and of the proposals
+
+
+def describe(cost: Cost, now: float, pool: str | None = None, workload: str | None = None) -> str:
+    scope = "".join([f" of {workload}" if workload else "", f" in the pool {pool}" if pool else ""])
+    title = _wrapped(f"Cost{scope}, {_period(cost, now)} (UTC)")
+    if cost.total or cost.gpu_hours.total:
+        unit = "In GPU-hours, as there is no price" if cost.total is None else "List-price estimates, not a bill"
+        parts = [[*title, f"{unit}{_of_simulated_cards(cost)}."], table(cost), _notes(cost)]
+    else:
+        parts = [[*title, "No card or machine was in use or paid for."], _notes(cost)]
+    parts += [_savings(cost), _waste(cost.waste), _proposals(cost.proposals), _budgets(cost.budgets)]
+    return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
+
+
+def _period(cost: Cost, now: float) -> str:
+    since, until = datetime.fromisoformat(cost.since), datetime.fromisoformat(cost.until)
+    last, so_far = until - timedelta(days=1), " so far" * (since.timestamp() <= now < until.timestamp())
+    if since.hour or until.hour:
+        return f"{since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M}"
+    if since == last:
+        return f"{since:%Y-%m-%d}{so_far}"
+    if since.day == until.day == 1 and since.year == last.year and last.month - since.month in (0, 11):
+        return f"{since:%B %Y}{so_far}" if since.month == last.month else f"{since.year}{so_far}"
+    return f"{since:%Y-%m-%d} to {last:%Y-%m-%d}"
+
+
+def _is_marked(cost: Cost) -> bool:
+    return {line.is_simulated for line in cost.groups if line.total or line.gpu_hours.total} == {True, False}
+
+
+def _of_simulated_cards(cost: Cost) -> str:
+    return ". It includes simulated cards" * (cost.is_simulated and not _is_marked(cost))
+
+
+def _notes(cost: Cost) -> Iterator[str]:
+    pools = cost.unpriced_pools
+    if _is_marked(cost):
+        yield f"{SIMULATED} Includes simulated cards."
+    if is_partly_priced(cost):
+        words = f"Leaves out {_hours(cost.gpu_hours.unpriced)} with no price, in {listed(pools)}. `h` marks such hours."
+        yield from _wrapped(words, f"{PARTLY_PRICED} ")
+    if cost.gpu_hours.unpriced:
+        line = f"`pools: {{{pools[0]}: {{price: 0.40}}}}`"
+        yield from _wrapped(f"To price them from now on, give each card-hour's price in stoker.yaml, as in {line}.")
+    if cost.is_widened:
+        yield from _wrapped("The period was widened: of older time, only whole days, months or years are kept.")
+    if cost.by in ("hour", "day", "month") and len({len(line.name) for line in cost.groups}) > 1:
+        yield from _wrapped(f"Older time is no longer kept by the {cost.by}, so its lines are longer spans.")
+
+
+def _savings(cost: Cost) -> Iterator[str]:
+    saved = cost.savings
+    if saved.freed_gpu_hours:
+        words = f"{_hours(saved.freed_gpu_hours)}, left to others by what slept. On its own, that saves no money."
+        yield from _labelled("GPU freed", words)
+    if saved.bill_stopped or saved.stopped_gpu_hours:
+        hours = _hours(saved.stopped_gpu_hours)
+        words = f"{amount(saved.bill_stopped)}, and {hours}," if saved.bill_stopped else f"{hours},"
+        yield from _labelled("Bill stopped", f"{words} while machines were off.")
+    elif saved.always_on is not None:
+        yield from _labelled("Bill stopped", "Nothing, since no machine was off.")
+    if saved.always_on and saved.bill_stopped:
+        yield from _labelled("Always on", _against(amount(saved.always_on), saved.bill_stopped / saved.always_on))
+    elif saved.stopped_gpu_hours:
+        always = cost.gpu_hours.total + saved.stopped_gpu_hours
+        yield from _labelled("Always on", _against(_hours(always), saved.stopped_gpu_hours / always))
+    elif saved.always_on:
+        yield from _labelled("Always on", f"Would have cost the same, {amount(saved.always_on)}.")
+
+
+def _against(always_on: str, share_saved: float) -> str:
+    return f"Would have cost {always_on}. Stopping saved {_percent(share_saved)} of that."
+
+
+def _waste(found: list[Waste]) -> Iterator[str]:
+    for rank, waste in enumerate(found[:_MOST_SHOWN]):
+        size = _hours(waste.gpu_hours) if waste.cost is None else amount(waste.cost)
+        if rank:
+            yield ""
+        yield from _labelled("Next" if rank else "Largest waste", f"{size}. {waste.what}")
+        effect = "That stops the bill." if waste.stops_the_bill else "That frees the GPU, but stops no bill."
+        yield from _labelled("", f"{waste.fix}")
+        yield from _to_copy(waste.line.splitlines() if waste.line else ())
+        yield from _labelled("", effect)
+    yield from _more(len(found))
+
+
+def _proposals(found: list[Proposal]) -> Iterator[str]:
+    for rank, each in enumerate(found[:_MOST_SHOWN]):
+        if rank:
+            yield ""
+        gain = (
+            f"cover {_percent(each.requests_covered)} of its requests and free {_hours(each.gpu_hours_freed)} a month"
+        )
+        yield from _labelled("" if rank else "Schedule", f"For {each.workload}, this would {gain}:")
+        yield from _to_copy(each.lines or [f"schedule: {each.schedule}"])
+        yield from _labelled("", each.note)
+    yield from _more(len(found))
+
+
+def _budgets(budgets: list[Budget]) -> Iterator[str]:
+    for rank, budget in enumerate(budgets):
+        limit = _hours(budget.limit) if budget.unit == "gpu_hours" else amount(budget.limit)
+        when = "today" if budget.period == "day" else f"this {budget.period}"
+        share = f" ({_percent(budget.spent / budget.limit)})" if budget.limit else ""
+        effect = "Work is stopped" if budget.stops_work else "New work is refused"
+        states = {"warning": " Nearly spent.", "spent": f" Spent. {effect} until {budget.resets_at[:10]}."}
+        words = f"{amount(budget.spent)} of {limit} {when}{share}.{states.get(budget.state, '')}"
+        yield from _labelled("" if rank else "Budget", f"{budget.pool or 'Whole server'}: {words}")
+
+
+def _more(count: int) -> list[str]:
+    return _labelled("", f"--json lists {count - _MOST_SHOWN:,} more.") if count > _MOST_SHOWN else []
+
+
+def _hours(hours: float) -> str:
+    return f"{amount(hours)} GPU-hours"
+
+
+def _percent(share: float) -> str:
+    """Nearly none and nearly all don't pass for none and all."""
+    return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _to_copy(lines: Iterable[str]) -> list[str]:
+    return [f"{'':{_LABEL + 2}}{line}" for line in lines]
+
+
+def _labelled(label: str, text: str) -> list[str]:
+    return _wrapped(text, label.ljust(_LABEL))
+
+
+def _wrapped(text: str, first: str = "") -> list[str]:
+    """What is in backticks stays on one line, so that it can be copied."""
+    joined = re.sub(r"`[^`]*`", lambda code: code[0].replace(" ", "\0"), text)
+    indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
+    lines = textwrap.wrap(joined, WIDTH, **indents, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
