@@ -19,6 +19,7 @@ _COMMANDS = {  # each one's module, in the order of the help
     "ui": "ui",
     **dict.fromkeys(("ls", "show"), "ls"),
     **dict.fromkeys(("logs", "events", "gpus", "disk"), "look"),
+    "cost": "cost",
     **{name: name for name in ("machines", "offers", "compat", "doctor", "schedule", "schema")},
     **dict.fromkeys(("start", "stop", "restart", "promote", "rollback", "rm"), "act"),
     **dict.fromkeys(("login", "logout"), "access"),
@@ -27,8 +28,10 @@ _COMMANDS = {  # each one's module, in the order of the help
     "server": "server",
     "secret": "access",
     "token": "access",
+    "notify": "notify",
 }
 _FUNCTIONS = {"exec": "execute", "import": "import_files"}  # these words are Python's own
+_QUICK = {"check": QuickCommand, "cost": QuickCommand, "run": QuickLauncher}
 
 
 class _Commands(TyperGroup):
@@ -49,7 +52,7 @@ def _built(names: Iterable[str]) -> Mapping[str, Any]:
         if isinstance(found, typer.Typer):
             holder.add_typer(found, name=name)
         else:
-            holder.command(name, cls={"check": QuickCommand, "run": QuickLauncher}.get(name))(found)
+            holder.command(name, cls=_QUICK.get(name))(found)
     return typer.main.get_group(holder).commands
 
 

@@ -1,6 +1,7 @@
 """The secrets' values. They go to workloads, and nowhere else."""
 
 import time
+from collections.abc import Callable
 
 from stoker.control.errors import NotFound
 from stoker.control.tokens import require_owner
@@ -23,6 +24,7 @@ class Secrets:
         self._store = store
         self.by_name: dict[str, SecretRecord] = {}
         self.mask = Mask()  # it keeps old values too, since replicas may still hold them
+        self.on_set: list[Callable[[str], None]] = []
 
     async def load(self) -> None:
         self.by_name = {record.name: record for record in await self._store.run(tables.secrets)}
@@ -37,7 +39,13 @@ class Secrets:
         record = SecretRecord(name, value.encode(errors="replace").decode(), owner, time.time())
         await self._store.run(tables.put_secret, record)
         self.by_name[name] = record
-        self.mask = self.mask.including(record.value)
+        self.hide(record.value)
+        for tell in self.on_set:
+            tell(name)
+
+    def hide(self, value: str) -> None:
+        """Also for a credential that is kept elsewhere."""
+        self.mask = self.mask.including(value)
 
     async def remove(self, name: str) -> None:
         await self._store.run(tables.remove_secret, name)

@@ -36,11 +36,20 @@ class Webhook:
     def secret(self) -> str | None:
         return None if "/" in self.url else self.url
 
+    @property
+    def kinds(self) -> str:
+        return ", ".join(kind for kind in NoticeKind if kind in self.only)
+
 
 @dataclass(frozen=True)
 class IdleLimit:
     card_seconds: float = 4 * 3600
     money: float | None = None  # if set, it takes the other's place wherever there is a price
+
+    def __str__(self) -> str:
+        if self.money is not None:
+            return f"from a cost of {self.money:g} in a day"
+        return "never" if math.isinf(self.card_seconds) else f"from {self.card_seconds / 3600:.3g} GPU-hours in a day"
 
 
 def parse_url(text: str) -> str:
@@ -147,11 +156,9 @@ class NotifySpec(Section):
 
     def described(self) -> list[str]:
         """Safe to show."""
-        never = {NoticeKind.IDLE} if math.isinf(self.idle.card_seconds) else set()
-        return [
-            f"{label} gets notices of: {', '.join(kind for kind in NoticeKind if kind in each.only - never) or 'none'}"
-            for label, each in self.labelled().items()
-        ]
+        lines = [f"{label} gets notices of: {each.kinds}" for label, each in self.labelled().items()]
+        has_idle = any(NoticeKind.IDLE in each.only for each in self.webhooks)
+        return lines + [f"idle notices: {self.idle}"] * has_idle
 
 
 NOTIFY_KEYS = Keys(

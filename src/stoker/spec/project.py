@@ -15,6 +15,7 @@ from stoker.spec.kinds import DEFINED_KINDS, KIND_IN, DefinedSpec, with_article
 from stoker.spec.named import named
 from stoker.spec.names import parse_name
 from stoker.spec.notebook import NOTEBOOK_KEYS, NotebookSpec, read_notebook
+from stoker.spec.notify import NOTIFY, NotifySpec
 from stoker.spec.pipeline import PIPELINE_KEYS, PipelineSpec, read_pipeline
 from stoker.spec.plain import read_plain
 from stoker.spec.pool import POOL_KEYS, PoolSpec
@@ -28,7 +29,7 @@ MOST_POOLS = 100
 MOST_JOBS = 1000
 MOST_PIPELINES = 200
 MOST_NOTEBOOKS = 200
-SERVER_KEYS = ("budget",)  # those that hold for the whole server. Each is a field that is a ServerSpec or None
+SERVER_KEYS = ("budget", "notify")  # those for the whole server. Each is a field that is a ServerSpec or None
 _ONE_OF = ("model", "run", "image", "build", "containers")
 
 _NAME = Key(
@@ -85,6 +86,7 @@ class Project(Section):
     pipelines: Annotated[dict[str, PipelineSpec], _PIPELINES] = Field(default_factory=dict)
     notebooks: Annotated[dict[str, NotebookSpec], _NOTEBOOKS] = Field(default_factory=dict)
     budget: Annotated[BudgetSpec | None, budget_key("the whole server")] = None
+    notify: Annotated[NotifySpec | None, NOTIFY] = None
     pool_budgets: dict[str, BudgetSpec] = Field(default_factory=dict)
 
     @property
@@ -107,7 +109,12 @@ PROJECT_KEYS = Keys(
     "stoker.yaml",
     "endpoints:",
     Project.file_keys(),
-    slips={"project": "name", "endpoints": "models services deployments", "budget": "budgets spend"},
+    slips={
+        "project": "name",
+        "endpoints": "models services deployments",
+        "budget": "budgets spend",
+        "notify": "webhook webhooks notifications alerts slack",
+    },
 )
 
 
