@@ -7,7 +7,7 @@ import pytest
 from stoker.gateway.proxy.headers import relocated
 from tests.proxy.rig import OK, Gateway, Scripted
 
-OURS = {"Host", "X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host", "X-Forwarded-Prefix"}
+OURS = {"Host", "X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host", "X-Forwarded-Prefix", "x-request-id"}
 
 
 def forwarded(gateway, server, *lines):
@@ -25,14 +25,15 @@ def test_hop_by_hop_headers_stop_at_the_gateway_in_both_directions(gateway, serv
     taken = server.take(b"HTTP/1.1 200 OK\r\n%bSet-Cookie: a=1\r\nSet-Cookie: b=2\r\nContent-Length: 0\r\n\r\n" % hops)
     assert others(taken.headers) == ["X-A: 1", "X-A: 2"]
     _, headers, _ = caller.answer()
-    assert headers.keys() == ["date", "Set-Cookie", "Set-Cookie", "connection", "content-length"]
+    assert headers.keys() == ["date", "x-request-id", "Set-Cookie", "Set-Cookie", "connection", "content-length"]
 
 
 def test_callers_cannot_forge_or_remove_the_forwarded_headers(gateway, server):
     names = "X-Forwarded-For x-forwarded-host X-Forwarded-Proto X-Forwarded-Prefix X-Forwarded-Ssl X_Forwarded_For"
     forged = [f"{name}: forged" for name in f"{names} Forwarded X-Real-IP X-Original-URL SCRIPT_NAME Proxy".split()]
-    assert forwarded(gateway, server, *forged, "Connection: X-Forwarded-For, Host").items() == [
+    assert forwarded(gateway, server, *forged, "X-Request-Id: 7", "Connection: X-Forwarded-For, Host").items() == [
         ("Host", f"127.0.0.1:{server.port}"),
+        ("x-request-id", "7"),
         ("X-Forwarded-For", "127.0.0.1"),
         ("X-Forwarded-Proto", "http"),
         ("X-Forwarded-Host", "localhost"),

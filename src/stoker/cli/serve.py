@@ -1,12 +1,14 @@
 """`stoker serve`."""
 
 import os
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from stoker.cli.apply import SkipChecks
 from stoker.cli.quick import uncollected
+from stoker.cli.server import LogFormat
 from stoker.cli.text import fail
 from stoker.spec.choices import Dtype, KernelChoice, Task, Wake
 from stoker.spec.errors import Mistakes, SpecError
@@ -51,6 +53,7 @@ def serve(
         str, typer.Option(metavar="TIME", help="A model that is silent for this long is replaced.")
     ] = "60s",
     start_timeout: Annotated[str, typer.Option(metavar="TIME", help="How long the model may take to load.")] = "10m",
+    log_format: LogFormat = None,
     skip_checks: SkipChecks = False,
 ) -> None:
     """Serve one model at a fixed address, in the foreground."""
@@ -86,20 +89,23 @@ def serve(
         raise typer.BadParameter(str(error), param_hint="--name") from None
 
     with uncollected():
+        from stoker.cli.json_log import JsonLog
         from stoker.home import HomeInUse
         from stoker.server import single
 
-    terminal = ServeTerminal(name, spec.sleep_after or 0)
-    try:
-        single.serve(name, document, port, skip_checks, terminal, terminal.ready)
-    except single.AlreadyShown:
-        raise typer.Exit(1) from None
-    except Mistakes as error:
-        fail(as_options(" ".join(mistake.message for mistake in error.mistakes)))
-    except (HomeInUse, SpecError) as error:
-        fail(as_options(str(error)))
-    except OSError as error:
-        fail(f"{error}. Stoker keeps its state in STOKER_HOME, which must be a folder that you can write to.")
+    log = JsonLog(shows_output=True) if log_format == "json" else None
+    terminal = log or ServeTerminal(name, spec.sleep_after or 0)
+    with log.taking_everything() if log else nullcontext():
+        try:
+            single.serve(name, document, port, skip_checks, terminal, terminal.ready)
+        except single.AlreadyShown:
+            raise typer.Exit(1) from None
+        except Mistakes as error:
+            fail(as_options(" ".join(mistake.message for mistake in error.mistakes)))
+        except (HomeInUse, SpecError) as error:
+            fail(as_options(str(error)))
+        except OSError as error:
+            fail(f"{error}. Stoker keeps its state in STOKER_HOME, which must be a folder that you can write to.")
 
 
 def _variable(entry: str) -> tuple[str, str]:

@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -51,6 +51,14 @@ def _check_switch(text: str) -> None:
         raise SpecError(f"{text!r} is neither on nor off.")
 
 
+def _check_log_format(text: str) -> None:
+    if text not in ("text", "json"):
+        raise SpecError(f"{text!r} is neither text nor json.")
+
+
+LogFormat = Annotated[str | None, _option("text|json", "json prints one object a line.", _check_log_format)]
+
+
 def _port(description: str) -> Any:
     return typer.Option(min=0, max=65_535, metavar="N", help=f"{description} 0 takes any free one.", show_default=False)
 
@@ -79,6 +87,7 @@ def run(
     local_pool: Annotated[
         str | None, _option("on|off", "Whether workloads may run on this machine. On at first.", _check_switch)
     ] = None,
+    log_format: LogFormat = None,
     background: Annotated[bool, typer.Option("--background", help="Detach from this terminal.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print no events; `stoker events` has them.")] = False,
 ) -> None:
@@ -93,6 +102,7 @@ def run(
         "url": url,
         "notebook_url": notebook_url,
         "local_pool": local_pool,
+        "log_format": log_format,
         "tls_cert": tls_cert and os.path.abspath(tls_cert),
         "tls_key": tls_key and os.path.abspath(tls_key),
         "template_memory": template_memory,
@@ -103,7 +113,7 @@ def run(
         key: getattr(Settings(), key) if value == "" else value for key, value in given.items() if value is not None
     }
     home = Home()
-    with _reporting_problems():
+    with ExitStack() as logging, _reporting_problems():
         context.obj = settings = replace(remembered(home), **given)
         if context.invoked_subcommand:
             return
@@ -112,10 +122,13 @@ def run(
             _start_in_the_background(settings)
             return
         with uncollected():
+            from stoker.cli.json_log import JsonLog
             from stoker.cli.terminal import ServerTerminal
             from stoker.server import lasting
 
-        lasting.serve(home, settings, ServerTerminal(quiet), say)
+        is_json = settings.log_format == "json"
+        display = logging.enter_context(JsonLog(quiet).taking_everything()) if is_json else ServerTerminal(quiet)
+        lasting.serve(home, settings, display, say)
 
 
 @server.command()

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 import time
+from collections.abc import Callable
 
 from stoker.cli.progress import Progress
 from stoker.cli.text import note, printable, write
@@ -17,7 +18,12 @@ _LONGEST_SAMPLE = 600
 _OPTIONS = "gpu|files|env|task|dtype|trust_remote_code|(?:hold|predict|start)_timeout|sleep_after|threads"
 
 
-class ServerTerminal:
+class _Terminal:
+    def hide_secrets(self, mask: Callable[[str], str]) -> None:
+        pass
+
+
+class ServerTerminal(_Terminal):
     """Only events: models' output is in `stoker logs`, and progress goes to whoever applied."""
 
     def __init__(self, is_quiet: bool) -> None:
@@ -37,7 +43,7 @@ class ServerTerminal:
         pass
 
 
-class ServeTerminal:
+class ServeTerminal(_Terminal):
     def __init__(self, name: str, sleep_after: float) -> None:
         self._name = name
         self._sleep_after = sleep_after

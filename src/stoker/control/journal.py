@@ -23,6 +23,9 @@ _TRACEBACK_LINES, _TRACEBACK_WIDTH = 1000, 4000  # an exception may quote the wh
 class Display(Protocol):
     """The server's own terminal."""
 
+    def hide_secrets(self, mask: Callable[[str], str]) -> None:
+        """In what it shows of its own accord. What it is given here has been masked."""
+
     def event(self, name: str | None, text: str) -> None: ...
 
     def output(self, name: str, line: str) -> None: ...
@@ -36,6 +39,7 @@ class Journal:
     def __init__(self, store: Store, folder: Path, secrets: Secrets, display: Display) -> None:
         self.display = display
         self.secrets = secrets
+        display.hide_secrets(lambda text: secrets.mask.apply(text))
         self._store = store
         self._folder = folder
         self._events: list[EventRecord] = []

@@ -1,7 +1,7 @@
 """What goes back to a caller."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -13,6 +13,13 @@ class Answer(NamedTuple):
     status: int
     body: bytes
     headers: bytes = JSON
+
+
+class Piecemeal(NamedTuple):
+    """A long answer, of which one piece is made on each turn of the loop, so that other callers need not wait."""
+
+    pieces: Iterator[bytes]
+    headers: bytes
 
 
 class Caller(Protocol):

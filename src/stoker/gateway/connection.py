@@ -11,12 +11,12 @@ from functools import cached_property
 from time import monotonic
 from typing import Protocol, cast
 
-from stoker.gateway.answers import Answer, Caller, error
+from stoker.gateway.answers import Answer, Caller, Piecemeal, error
 from stoker.gateway.hangups import has_hung_up
 from stoker.gateway.proxy.exchange import Exchange
 from stoker.gateway.proxy.headers import BadMessage, Front
 from stoker.gateway.reading import BUFFERS_FULL, CLOSE, MAX_BUFFERED_BYTES, Buffered, Request, RequestReader
-from stoker.gateway.route import Passage, Route, Translation
+from stoker.gateway.route import Passage, Resolved, Route, Translation
 from stoker.gateway.writing import STALL_SECONDS, AnswerWriter, Date
 from stoker.protocols.errors import BadRequest
 from stoker.protocols.predict import check_body
@@ -36,7 +36,7 @@ class Router(Protocol):
 
     def refusal(self, request: Request) -> Answer | None: ...
 
-    def resolve(self, request: Request, /) -> Route | Answer | Translation | Passage: ...
+    def resolve(self, request: Request, /) -> Resolved: ...
 
     def reword(self, request: Request, answer: Answer) -> Answer: ...
 
@@ -167,12 +167,14 @@ class Connection(AnswerWriter):
             self._pass_on(request, found)
         elif isinstance(found, Translation):
             self._translate(found)
+        elif isinstance(found, Piecemeal):
+            self._gather(request, found, [])
         elif found is request.refusal and found:
             self.refuse(found)
         elif found:
             self.answer(*found)
 
-    def _resolve(self, request: Request, asked: tuple[object, ...]) -> Route | Passage | Translation | Answer:
+    def _resolve(self, request: Request, asked: tuple[object, ...]) -> Resolved:
         routes = self._shared.routes
         by_head = request.refusal or routes.passage(request)
         found = by_head or routes.resolve(request)
@@ -214,6 +216,20 @@ class Connection(AnswerWriter):
         else:
             self._route = translation.route
             self._request_id = translation.route.submit(translation.body, translation.wrap(self), self)
+
+    def _gather(self, request: Request, answer: Piecemeal, made: list[bytes]) -> None:
+        if self._current is not request:
+            return
+        try:
+            piece = next(answer.pieces, None)
+        except Exception:
+            self.cut()
+            raise
+        if piece is None:
+            self.answer(200, b"".join(made), answer.headers)
+        else:
+            made.append(piece)
+            asyncio.get_running_loop().call_soon(self._gather, request, answer, made)
 
     @cached_property
     def _front(self) -> Front:

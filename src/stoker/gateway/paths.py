@@ -1,15 +1,15 @@
 """Decides what becomes of a request: whether its sender may ask it, and who answers. Looking is never use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 
 from stoker.gateway import hidden, metrics, reports
 from stoker.gateway.access import Access, is_signed_for_aws
 from stoker.gateway.addresses import Address, Ask, read_address
-from stoker.gateway.answers import Answer, error
+from stoker.gateway.answers import Answer, Piecemeal, error
 from stoker.gateway.failures import Failure
-from stoker.gateway.reading import Request
-from stoker.gateway.route import Passage, Passthrough, Route, Translation
+from stoker.gateway.reading import Request, header
+from stoker.gateway.route import Passage, Passthrough, Resolved, Route, Translation
 from stoker.gateway.translating import TranslatingCaller, as_posted, headers_of, reworded, unforeseen
 from stoker.protocols import openai, sagemaker
 from stoker.protocols.errors import BadRequest, Dialect
@@ -30,6 +30,7 @@ class Routes:
     def __init__(self, access: Access, on_failure: Callable[[Failure], None] = lambda _: None) -> None:
         self._access = access
         self._on_failure = on_failure
+        self.more_metrics: Callable[[], Iterable[str]] = tuple
         self._by_name: dict[str, Route] = {}
         self.version = 0  # a connection keeps the verdict on its last request until this changes
 
@@ -63,7 +64,7 @@ class Routes:
         found = self._refusal(head, address) or _to_server(head, address, route, route.passthrough)
         return reworded(found, address.dialect) if isinstance(found, Answer) else found
 
-    def resolve(self, request: Request) -> Route | Answer | Translation | Passage:
+    def resolve(self, request: Request) -> Resolved:
         """A Route is to predict from the body as it is."""
         address = _address_of(request)
         try:
@@ -97,7 +98,7 @@ class Routes:
             return refusal
         return self._access.refusal(credentials, address.name, address.ask in (Ask.HEALTH, Ask.VERSION))
 
-    def _resolve(self, request: Request, address: Address) -> Route | Answer | Translation | Passage:
+    def _resolve(self, request: Request, address: Address) -> Resolved:
         if address.is_named_in_body:
             if request.method != b"POST":
                 return _wrong_method("POST")
@@ -116,7 +117,12 @@ class Routes:
     def _names_hint(self) -> str:
         return "`stoker ls` lists them."
 
-    def _of_the_gateway(self, request: Request, address: Address) -> Answer:
+    def _metrics_of_control(self, request: Request) -> Iterable[str]:
+        """Where no token is needed, a workload's page could read them. A browser says that it is one, and must."""
+        is_a_page = self._access.may_call is None and header(request.headers, b"sec-fetch-site") is not None
+        return [metrics.NOT_FOR_PAGES] if is_a_page else self.more_metrics()
+
+    def _of_the_gateway(self, request: Request, address: Address) -> Answer | Piecemeal:
         if refusal := _check_method(request, address):
             return refusal
         if address.ask is Ask.HEALTH:
@@ -124,7 +130,7 @@ class Routes:
         if address.ask is Ask.VERSION:
             return reports.version()
         if address.ask is Ask.METRICS:
-            return metrics.scrape(self._by_name.values())
+            return metrics.scrape(list(self._by_name.values()), self._metrics_of_control(request))
         callable_ = {
             name: route
             for name, route in sorted(self._by_name_or_alias.items())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import NamedTuple
 
-from stoker.gateway.answers import Answer, Caller, error
+from stoker.gateway.answers import Answer, Caller, Piecemeal, error
 from stoker.gateway.failures import Failures
 from stoker.gateway.figures import Figures
 from stoker.gateway.lane import Carrier, Held, Lane, Sender
@@ -195,3 +195,6 @@ class Route:
         cause = "earlier requests to be answered" if lane.is_admitting else self.waiting_for
         message = f"{self.name} held the request for {timeout:g} s, waiting for {cause}. Try again."
         lane.release(request_id).caller.answer(*error(503, "hold_timeout", message, retry_after=5))
+
+
+Resolved = Route | Answer | Translation | Passage | Piecemeal

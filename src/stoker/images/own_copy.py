@@ -12,7 +12,7 @@ from stoker.images.staging import Stage
 
 # What `stoker.runtime` imports. These go into an environment of their own, so they never meet the model's pins.
 _SERVER = {
-    *("httptools", "msgspec", "prometheus-client", "uvloop"),
+    *("httptools", "msgspec", "uvloop"),
     *("nvidia-ml-py", "packaging", "pathspec", "platformdirs", "psutil", "threadpoolctl", "uv"),
     *("cronsim", "pydantic", "ruamel-yaml", "tzdata"),
 }

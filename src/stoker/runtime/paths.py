@@ -12,7 +12,7 @@ from stoker.gateway.answers import Answer, error
 from stoker.gateway.failures import Failure
 from stoker.gateway.paths import Routes
 from stoker.gateway.reading import Request
-from stoker.gateway.route import Passage, Route, Translation
+from stoker.gateway.route import Resolved, Route, Translation
 from stoker.protocols.errors import BadRequest
 from stoker.protocols.predict import check_body
 from stoker.protocols.vertex import CARRIER_ROUTE, carried_in
@@ -44,7 +44,7 @@ class ImageRoutes(Routes):
     def passage(self, head: Request) -> None:
         """There is no server behind it to pass anything on to."""
 
-    def resolve(self, request: Request) -> Route | Answer | Translation | Passage:
+    def resolve(self, request: Request) -> Resolved:
         if request.target == _CARRIER and request.method == b"POST":
             return self._resolve_carried(_unpacked(request))
         path = _plain(request.target.decode("latin-1"))
@@ -58,7 +58,7 @@ class ImageRoutes(Routes):
     def reword(self, request: Request, answer: Answer) -> Answer:
         return super().reword(self._as_the_gateways(_unpacked(request)), answer)
 
-    def _resolve_carried(self, request: Request) -> Answer | Translation | Passage:
+    def _resolve_carried(self, request: Request) -> Resolved:
         """Never a Route, which a connection would remember for its next request to that target."""
         if not isinstance(found := super().resolve(self._as_the_gateways(request)), Route):
             return found

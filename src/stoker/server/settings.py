@@ -19,6 +19,7 @@ class Settings:
     template_memory: str | None = None  # by default, half of the machine's
     disk_budget: str = "100GiB"
     local_pool: str | None = None  # on, as by default, or off
+    log_format: str | None = None  # text, as by default, or json
 
     def arguments(self) -> list[str]:
         """All of them, since one that is left out would keep its last value."""

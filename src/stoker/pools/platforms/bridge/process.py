@@ -21,7 +21,7 @@ from stoker.protocols.errors import BadRequest
 from stoker.worker import lifeline
 
 # The platform trusts what comes with our credentials, so nothing else of the caller's goes with them.
-_FORWARDED = ("content-type", "content-encoding", "accept", "x-request-id", "traceparent")
+_FORWARDED = ("content-type", "content-encoding", "accept", "x-request-id", "traceparent", "tracestate")
 _RETURNED = ("content-type", "content-encoding", "content-disposition", "cache-control", "retry-after", "x-request-id")
 _USUAL_PROBES = re.compile(r"|/health|/v2/models/.+/ready")
 _CONNECT_SECONDS = 30

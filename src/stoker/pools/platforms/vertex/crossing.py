@@ -41,7 +41,8 @@ class ToVertex:
         if self._route == vertex.CARRIER_ROUTE:
             prefix = "" if path.startswith(("/v1/", "/v2/")) else f"/endpoints/{self._workload}"
             body = vertex.carry(vertex.Carried(call.method, prefix + call.address, headers), body)
-            headers = {"content-type": "application/octet-stream"}
+            traced = {name: headers[name] for name in ("x-request-id", "traceparent", "tracestate") if name in headers}
+            headers = {"content-type": "application/octet-stream", **traced}
         elif path not in ("/predict", self._route.rstrip("/")) and not path.endswith(":predict"):
             only = f"Vertex AI passes on one route of a container, which here is POST {self._route}"
             raise BadRequest(404, "no_such_route", f"{only}. AIP_PREDICT_ROUTE in its `env` names another.")
