@@ -4,6 +4,7 @@ import asyncio
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -175,11 +176,11 @@ class Everywhere:
     def bills(self) -> dict[str, PoolBills]:
         """Of all pools but the local ones. A pool that has changed its kind may still have a machine of the old one."""
         found: dict[str, PoolBills] = {}
-        for place in self._places.values():
+        for sort, place in self._places.items():
             for name, bills in place.bills().items():
                 if before := found.get(name):
-                    price = before.card_price if bills.card_price is None else bills.card_price
-                    bills = PoolBills(before.bills + bills.bills, price)
+                    is_current = name in self._pools_of(sort)
+                    bills = replace(bills if is_current else before, bills=before.bills + bills.bills)
                 found[name] = bills
         return found
 

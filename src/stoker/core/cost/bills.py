@@ -29,6 +29,7 @@ class Bill:
 class PoolBills:
     bills: tuple[Bill, ...]
     card_price: float | None = None  # of one more card, where machines come and go with the work
+    unseen_cards: float = 0  # that may be running unused, though they are on none of its bills. It may be inf
 
 
 class Seat(NamedTuple):

@@ -39,7 +39,7 @@ def freed_by(
         held, unbilled = min(1, length * sum(card.count for bill in lasting for card in bill.cards) / wanted), 0.0
     else:
         spare = sum(entry.card_seconds for entry in spent if entry.account.pool == pool and not entry.account.payer[0])
-        held, unbilled = 1, max(0, 1 - spare / wanted)
+        held, unbilled = 1, max(0, 1 - (spare + bills.unseen_cards * length) / wanted)
     for hour, (start, end) in hours_of(span, to_wall):
         for sleeper, seconds in asleep:
             account = Account(pool, "", "", sleeper.payer, sleeper.is_simulated)

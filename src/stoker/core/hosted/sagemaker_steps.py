@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
 
@@ -28,6 +28,7 @@ class Seen:
     detail: str = ""
     disk_gib: int = 0
     limits: str = ""  # as it has been told them
+    changed_at: float | None = field(default=None, compare=False)
 
 
 class Stage(Enum):

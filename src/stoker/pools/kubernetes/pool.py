@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 
 from stoker.core.cards import Card
+from stoker.core.cost.bills import PoolBills
 from stoker.pools.interface import Blueprint, Inspector, Observer, PoolsInUse, ScheduledBuild, StartFailed, Survivor
 from stoker.pools.kubernetes.api import ClusterError
+from stoker.pools.kubernetes.bills import Bills
 from stoker.pools.kubernetes.depot.depots import Depots
 from stoker.pools.kubernetes.inspecting import ClusterInspector
 from stoker.pools.kubernetes.janitor import Janitor
@@ -31,6 +33,7 @@ class Clusters(Place):
         self._servers = PodServers(supplies)
         self.models = PodModels(supplies)
         self.tasks = PodTasks(supplies)
+        self._bills = Bills(supplies, self.models.sightings)
         self._janitor: Janitor | None = None
         self._clearing: list[asyncio.Task[None]] = []
 
@@ -77,7 +80,12 @@ class Clusters(Place):
 
     async def look_after(self, in_use: Callable[[], PoolsInUse]) -> None:
         self._janitor = Janitor(self._supplies, in_use)
-        await self._janitor.run()
+        async with asyncio.TaskGroup() as caretakers:
+            caretakers.create_task(self._janitor.run())
+            caretakers.create_task(self._bills.keep_up())
+
+    def bills(self) -> dict[str, PoolBills]:
+        return self._bills.now()
 
     async def remove_volume_in(self, pool: KubernetesPoolSpec, volume: str) -> None:
         await remove_volume(self._supplies.sites, pool, volume)

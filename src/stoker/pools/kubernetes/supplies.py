@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from stoker.home import Storage
+from stoker.pools.billing import Tally
 from stoker.pools.interface import Blueprint, Observer, StartFailed
 from stoker.pools.kubernetes.api import ClusterError
 from stoker.pools.kubernetes.depot.depots import Depots
@@ -17,6 +18,7 @@ class Supplies:
     sites: Sites
     depots: Depots
     pools: dict[str, KubernetesPoolSpec] = field(default_factory=dict)  # as they are applied now
+    tally: Tally = field(default_factory=Tally)
     leaves_pods: bool = False  # the server is stopping, and the next is to adopt what can be
 
     async def place_of(self, blueprint: Blueprint, observer: Observer | None = None) -> tuple[Site, KubernetesPoolSpec]:

@@ -6,7 +6,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from time import monotonic
+from time import monotonic, time
 
 import msgspec
 
@@ -50,10 +50,15 @@ class Mirror:
         self._waiters: dict[str, set[asyncio.Event]] = {}
         self._noted: set[str] = set()  # since the last list was asked for
         self._version = ""
+        self._heard_at = -math.inf  # on the wall clock, which goes on while a laptop sleeps
         self._is_filled = False
         self._keeper: asyncio.Task[None] | None = None
         self._tried = asyncio.Event()
         self._hurry = asyncio.Event()
+
+    @property
+    def is_current(self) -> bool:
+        return self.problem is None and time() - self._heard_at < 2 * (WATCH_SECONDS + LATE_SECONDS)
 
     async def ready(self) -> None:
         """Starts it, and returns once it has been filled. Raises ClusterError."""
@@ -146,7 +151,7 @@ class Mirror:
         connection = self._connection
         found, self._version = await list_all(connection, self._kind, connection.namespace, self._labels, self._fields)
         listed = {each["metadata"]["name"]: each for each in found}
-        self.problem, self._is_filled = None, True
+        self.problem, self._is_filled, self._heard_at = None, True, time()
         for name, known in list(self._objects.items()):
             if name not in self._noted or not _is_later(_version_of(known), self._version):
                 if name not in listed:
@@ -170,6 +175,7 @@ class Mirror:
         query |= {"resourceVersion": self._version, "labelSelector": self._labels, "fieldSelector": self._fields}
         path, rest = self._kind.path(self._connection.namespace), b""
         async with self._connection.stream(path, query) as stream, asyncio.timeout(seconds + LATE_SECONDS):
+            self._heard_at = time()
             async for data in stream.iter_any():
                 *lines, rest = (rest + data).split(b"\n")
                 for line in filter(None, lines):

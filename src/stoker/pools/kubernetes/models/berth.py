@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from stoker.core.cost.bills import Seat
 from stoker.host.family import Heritage
 from stoker.pools.agents.agent import Agent, Call
 from stoker.pools.interface import ReplicaFacts, StartFailed
@@ -38,6 +39,10 @@ class AgentBerth:
     def pod(self) -> str:
         return self.host.pod.name
 
+    def seats(self) -> tuple[Seat, ...]:
+        """On a shared card, `Room` has placed it."""
+        return () if self.host.seat else self.host.pod.seating.seats()
+
     async def start(self, share: int | None, on_born: Callable[[int], None]) -> AgentReplica:
         agent = self.host.pod.agent
         order = self.orders.for_a_replica(self.heritage, self.cards, share, agent.cores)
@@ -49,6 +54,7 @@ class AgentBerth:
     async def give_up(self) -> None:
         if not self.is_given_up:
             self.is_given_up = True
+            self.seats()  # while its pod is still there
             self.hosts.leave(self.host)
 
     @contextmanager

@@ -23,6 +23,7 @@ from stoker.pools.kubernetes.pods.launching import (
     launch,
     until_placed,
 )
+from stoker.pools.kubernetes.pods.seating import Seating
 from stoker.pools.kubernetes.sites import Site
 from stoker.spec.pool import KubernetesPoolSpec
 from stoker.worker.messages import Failed
@@ -39,6 +40,7 @@ class AgentPod:
         """`on_change` is called when it comes up, has new readings, or ends."""
         self.site, self.pool, self.name = site, pool, name
         self.agent = Agent(token, lambda: on_change(self), self._on_leaving)
+        self.seating = Seating(site, name)
         self.is_up = False  # it has answered, though it may be out of reach now
         self.failure: StartFailed | None = None
         self.running_at = math.inf  # as the cluster has told, or its answer has shown

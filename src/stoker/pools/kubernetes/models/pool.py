@@ -70,6 +70,9 @@ class PodModels:
                 agent.dismiss(key)
             self._hosts.review(host)
 
+    def sightings(self) -> Mapping[str, Sighting]:
+        return self._sharing.sightings()
+
     def idle_pods(self) -> Sequence[str]:
         """Those that hold a shared card on which no model is awake."""
         return [host.pod.name for host in self._hosts.shared().values() if not host.users]

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
+from stoker.core.cost.bills import Seat
 from stoker.host.health import Unwell
 from stoker.pools.interface import Observer, PodLost, ReplicaFacts, StartFailed
+from stoker.pools.kubernetes.pods.seating import Seating
 from stoker.pools.kubernetes.servers.pod import Pod
 from stoker.pools.serving import Output, TendedServer, launch_facts
 from stoker.spec.endpoint import EndpointSpec
@@ -25,8 +27,12 @@ class PodBerth:
         self.running = running
         self.has_served = False
         self.is_left = False  # for the next server
+        self._seating = Seating(running.site, running.name)
         self._may_stay, self._on_gone = may_stay, on_gone
         self._leaving: asyncio.Task[None] | None = None
+
+    def seats(self) -> tuple[Seat, ...]:
+        return self._seating.seats()
 
     def serve(self, spec: EndpointSpec, output: Output, phases: dict[str, float]) -> "PodServer":
         self.server = PodServer(self, spec, launch_facts(self.running.record.cards, phases), output)
@@ -41,6 +47,7 @@ class PodBerth:
 
     async def give_up(self) -> None:
         if self._leaving is None:
+            self.seats()  # while its pod is still there
             is_well = not self.running.ended.done() and (self.running.is_running or self.has_served)
             self.is_left = is_well and self._may_stay()
             self._leaving = asyncio.create_task(self.running.leave() if self.is_left else self.running.stop())

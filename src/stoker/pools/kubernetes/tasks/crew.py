@@ -24,6 +24,7 @@ from stoker.pools.kubernetes.images import PodImages
 from stoker.pools.kubernetes.pods.launching import clear_away
 from stoker.pools.kubernetes.sites import Site
 from stoker.pools.kubernetes.supplies import Supplies
+from stoker.pools.kubernetes.tasks.billing import TaskBill
 from stoker.pools.kubernetes.tasks.drafting import CREW, MASKED, mask_name
 from stoker.pools.kubernetes.tasks.endings import KILLED
 from stoker.pools.kubernetes.tasks.ledger import Intent, Member, Notes, Papers
@@ -59,6 +60,7 @@ class Crew:
 
     def add(self, member: Member, notes: Notes) -> PodTask:
         self.tasks.append(task := PodTask(self, member, notes))
+        self._supplies.tally.add(TaskBill(task, self))
         return task
 
     def make(self, site: Site, making: Coroutine[Any, Any, None]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from stoker.core.cost.bills import Seat
 from stoker.files import remove_folder, sync
 from stoker.home import write_private
 from stoker.pools.tasks import Ending
@@ -52,6 +53,8 @@ class Notes(msgspec.Struct):
     began_at: float | None = None
     ending: Ending | None = None
     is_removed: bool = False
+    seat: Seat | None = None  # if its pod has GPUs
+    list_price: float | None = None  # of each card there
 
 
 class Papers:

@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from stoker.core.cost.bills import Seat
 from stoker.core.holdup import Holdup
+from stoker.core.pods.billing import list_price
 from stoker.core.pods.endings import has_started
-from stoker.core.pods.status import holds_room, name_of
+from stoker.core.pods.status import holds_room, name_of, node_of
 from stoker.host.tasks.recorder import Scribe
 from stoker.pools.interface import StartFailed
 from stoker.pools.kubernetes.api import ClusterError, Object, Tunnel
+from stoker.pools.kubernetes.pods.seating import node_under, seats_of
 from stoker.pools.kubernetes.tasks.copying import LogCopier, copy_watched
 from stoker.pools.kubernetes.tasks.drafting import KEEPER, PROGRAM, saying
 from stoker.pools.kubernetes.tasks.endings import (
@@ -53,6 +56,7 @@ class PodTask:
         self._crew, self.member = crew, member
         self._scribe = Scribe(member.logs)
         self._seen: Sighting | None = None
+        self._seated_in: str | None = None
         self._tunnels: dict[int, Tunnel] = {}
         self._listeners: list[Callable[[Holdup], None]] = []
         self._changed, self._is_past_waiting = asyncio.Event(), asyncio.Event()
@@ -77,6 +81,14 @@ class PodTask:
     @property
     def has_begun(self) -> bool:
         return bool(self.notes.pod or (self.seen_pod and has_started(self.seen_pod)))
+
+    @property
+    def is_on_its_node(self) -> bool:
+        return self.is_placed and self._seen is not None and self._seen.is_there
+
+    def seats(self) -> tuple[Seat, ...]:
+        self._note_its_seat()
+        return (self.notes.seat,) if self.notes.seat else ()
 
     async def begun(self, on_holdup: Callable[[Holdup], None]) -> float | None:
         self._listeners.append(on_holdup)
@@ -174,6 +186,7 @@ class PodTask:
         crew.learn(pod)
         if self.notes.pod != name:
             self.notes.pod, self.notes.began_at = name, began_at(pod) and min(began_at(pod) or 0, time.time())
+            self._note_its_seat()
             await self._save()
         for port in member.ports if not is_over(pod) else ():
             self._tunnels[port] = await api.tunnel(pod, port)
@@ -191,6 +204,15 @@ class PodTask:
             for helper in helpers:
                 helper.cancel()
             await asyncio.wait(helpers)
+
+    def _note_its_seat(self) -> None:
+        """Its card is on no bill but the one that it may get once it has ended, so until then its node's counts."""
+        if self._seen and (pod := self._seen.pod) and node_of(pod) and self._seated_in != name_of(pod):
+            self._seated_in = name_of(pod)
+            if self.notes.seat is None or self._seen.node:
+                seats = seats_of(self._seen.site, pod)
+                self.notes.seat = seats[0]._replace(card=self.id) if seats else None
+                self.notes.list_price = list_price(node_under(self._seen.site, pod), [self._crew.pool.gpu_resource])
 
     async def _copy_logs(self, seen: Sighting, pod: str) -> None:
         if mask := await self._crew.mask():

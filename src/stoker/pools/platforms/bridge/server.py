@@ -8,7 +8,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from time import monotonic
 
+from stoker.core.cost.bills import Seat
 from stoker.core.diagnosis import describe_exit
+from stoker.core.hosted.billing import hosted_seats
 from stoker.host import health
 from stoker.host.output import Lines
 from stoker.host.process import Lifeline
@@ -130,12 +132,15 @@ class BridgeServer:
 class BridgeBerth:
     """Implements Berth, for a model that the platform has ready."""
 
-    def __init__(self, name: str, server: BridgeServer, let_go: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, name: str, server: BridgeServer, let_go: Callable[[], Awaitable[None]], cards: int) -> None:
         """`let_go` is called once, when the bridge has gone. It never raises."""
         self.pod = name
         self.server = server
-        self._let_go = let_go
+        self._let_go, self._cards = let_go, cards
         self._leaving: asyncio.Task[None] | None = None
+
+    def seats(self) -> tuple[Seat, ...]:
+        return hosted_seats(self.pod, self._cards)
 
     async def start(self, share: int | None, on_born: Callable[[int], None]) -> BridgeServer:
         return self.server

@@ -20,7 +20,7 @@ from stoker.pools.imaging import login_of
 from stoker.pools.interface import Blueprint, Observer, StartFailed
 from stoker.pools.platforms.databricks import launcher, parcels
 from stoker.pools.platforms.databricks.api import NAME_TAG, SETTINGS_TAG, Access, Settings, Workspace
-from stoker.pools.platforms.databricks.choosing import idle_minutes, node_for, runtime_for
+from stoker.pools.platforms.databricks.choosing import idle_minutes, node_for, node_named, runtime_for
 from stoker.pools.platforms.databricks.notebooks import NotebookTask
 from stoker.pools.platforms.databricks.records import ClusterRecord, Job, Session, TaskRecord
 from stoker.pools.platforms.databricks.runs import LAUNCHER, RunTask
@@ -63,7 +63,8 @@ class _Bench(ABC):
         try:
             self._login = login_of(self._blueprint) if self._spec.image else None
             self._settings = await settings_for(self._sites, self._spec, self._pool)
-            self._host = (await self._sites.offering(self._access)).host
+            offering = await self._sites.offering(self._access)
+            self._host, self._cards = offering.host, node_named(self._settings.node, offering).gpus
             await self._gather(observer)
         except (SpecError, CloudError, OSError) as error:
             raise StartFailed(str(error)) from None
@@ -102,7 +103,13 @@ class _Bench(ABC):
         settings = replace(settings, tags=tags | {SETTINGS_TAG: digest(settings)})
         logs = [(str(log.folder.absolute()), log.prefix) for log in order.logs]
         record = TaskRecord(
-            key=order.id, access=self._access, name=name, workload=workload, settings=settings, logs=logs
+            key=order.id,
+            access=self._access,
+            name=name,
+            workload=workload,
+            settings=settings,
+            logs=logs,
+            cards=self._cards,
         )
         return record, values
 

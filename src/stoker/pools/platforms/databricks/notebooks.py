@@ -57,7 +57,7 @@ class NotebookTask(WorkspaceTask):
         elif cluster is None or cluster.state in ("TERMINATED", "ERROR"):
             if cluster and cluster.state == "ERROR":
                 await self._envoy.call(Workspace.terminate, cluster.id)
-            self._end(end_of_a_cluster(cluster, record.settings.node, bool(record.began_at), time.time()))
+            self._end(end_of_a_cluster(cluster, record.settings.node, bool(record.began_at), self._end_of(cluster)))
         elif cluster.state == "RUNNING":
             self._begin(time.time())
         else:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from stoker.core.cards import Card
+from stoker.core.cost.bills import PoolBills
 from stoker.core.machines.holdings import Holding
 from stoker.files import remove_folder
 from stoker.pools.clouds.errors import CloudError
@@ -116,6 +117,13 @@ class Databricks(Place):
             await self._sites.envoy(access).call(Workspace.discard, holding)
         except CloudError as error:
             raise StartFailed(str(error)) from None
+
+    def bills(self) -> dict[str, PoolBills]:
+        found = self._sites.tally.bills(self._pools)
+        for pool, bill in self._serving.bills():
+            if pool in found:
+                found[pool] = replace(found[pool], bills=(*found[pool].bills, bill))
+        return found
 
     def leave_containers(self) -> None:
         self._serving.is_leaving_them_on = True

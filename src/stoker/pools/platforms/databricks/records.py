@@ -62,6 +62,8 @@ class TaskRecord(Record, kw_only=True):
     session: Session | None = None
     is_supplied: bool = False  # its secrets and files are there
     is_asked: bool = False  # so it may be billing
+    asked_at: float | None = None
+    cards: int = 0  # of its node
     began_at: float | None = None
     stopped_at: float | None = None
     ending: Ending | None = None
@@ -89,6 +91,8 @@ class ServingRecord(Record, kw_only=True):
     name: str
     host: str = ""
     has_gpus: bool = False
+    pool: str = ""
+    joined_at: float = 0  # when it last got a replica, having had none
     replicas: list[tuple[str, str]] = []  # the workload and revision of each that is served by it
     is_ours_to_stop: bool = False
     started_at: float | None = None  # when it was told to, until that shows

@@ -138,7 +138,8 @@ class RunTask(WorkspaceTask):
             said = (await self._read("failed")).decode(errors="replace")[:600].rstrip(".")
             self._end(Ending(1, "lost" if record.began_at else "unstarted", now, f"On its node: {said}."))
         else:
-            self._end(end_of_a_run(run, record.settings.node, bool(record.began_at), now))
+            at = self._end_of(run.cluster if run else None)
+            self._end(end_of_a_run(run, record.settings.node, bool(record.began_at), at))
 
     async def _bring_back(self, parts: list[str], names: set[str]) -> None:
         """Raises ValueError if trying again would not help."""

@@ -1,9 +1,11 @@
 """An endpoint whose replica is a bridge to an existing Model Serving endpoint."""
 
 import asyncio
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from functools import partial
 
+from stoker.core.cost.bills import Bill
 from stoker.core.holdup import Holdup
 from stoker.pools.interface import Blueprint, Observer, Server, Survivor
 from stoker.pools.platforms.bridge.crossing import Plan
@@ -27,6 +29,8 @@ class Serving:
             self._switches[key] = Switch(self._sites, ServingRecord(key=key, access=access, name=name))
         switch, user = self._switches[key], User((blueprint.name, blueprint.revision), observer.event, on_holdup)
         on_holdup(Holdup("Databricks"))
+        if not switch.bill():
+            switch.record.pool, switch.record.joined_at = blueprint.spec.pool, time.time()
         switch.join(user, blueprint.spec.may_stop_what_it_finds)
         try:
             await user.ready
@@ -41,6 +45,10 @@ class Serving:
         for switch in self._switches.values():
             switch.look()
         return found
+
+    def bills(self) -> Iterator[tuple[str, Bill]]:
+        """Each with its pool."""
+        return ((each.record.pool, bill) for each in self._switches.values() if (bill := each.bill()))
 
     async def close(self) -> None:
         if not self.is_leaving_them_on:
@@ -65,7 +73,7 @@ class Serving:
         )
         server = BridgeServer(plan, observer, "cuda" if record.has_gpus else "cpu")
         user.on_gone = server.end
-        return BridgeBerth(record.name, server, partial(self._let_go, switch, user))
+        return BridgeBerth(record.name, server, partial(self._let_go, switch, user), int(record.has_gpus))
 
     async def _let_go(self, switch: Switch, user: User) -> None:
         if not self.is_leaving_them_on:

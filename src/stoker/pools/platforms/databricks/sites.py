@@ -8,6 +8,7 @@ from functools import cached_property
 from time import monotonic
 from typing import Any
 
+from stoker.pools.billing import Tally
 from stoker.pools.clouds.envoy import Envoy
 from stoker.pools.clouds.errors import CloudError, Fault
 from stoker.pools.clouds.owner import folder_of, owner_of
@@ -34,6 +35,7 @@ class Sites:
         root = folder_of(self.storage, "databricks")
         self.used, self.tasks = Shelf(root, SiteRecord, self.event), Shelf(root, TaskRecord, self.event)
         self.clusters, self.serving = Shelf(root, ClusterRecord, self.event), Shelf(root, ServingRecord, self.event)
+        self.tally = Tally()
         self._envoys: dict[Access, Envoy[Workspace]] = {}
         self._offerings: dict[Access, tuple[float, Offering]] = {}
         self._work: set[asyncio.Task[None]] = set()

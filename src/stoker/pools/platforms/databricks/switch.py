@@ -6,7 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from stoker.core.cost.bills import Bill
 from stoker.core.holdup import Holdup
+from stoker.core.hosted.billing import hosted_bill
 from stoker.pools.clouds.errors import CloudError, Fault
 from stoker.pools.interface import StartFailed
 from stoker.pools.platforms.databricks.api import Served, Workspace
@@ -51,6 +53,14 @@ class Switch:
         self._has_started, self._told = False, ""
         self._looked = asyncio.Event()
         self._keeping: asyncio.Task[None] | None = None
+
+    def bill(self) -> Bill | None:
+        """Model Serving tells neither its price nor its cards, so one with GPUs counts as one."""
+        record = self.record
+        if not (self._users or (record.is_ours_to_stop and not self._stopped_at)):
+            return None
+        has_begun = not self._users or any(user.is_served for user in self._users)
+        return hosted_bill(record.name, int(record.has_gpus), (None, None), record.joined_at, None, has_begun)
 
     def join(self, user: User, may_stop_it: bool) -> None:
         self._users.append(user)
@@ -168,6 +178,7 @@ class Switch:
         return False
 
     def _note(self, served: Served) -> None:
+        self.record.has_gpus = served.has_gpus
         if served.is_updating or served.is_ready:
             self.record.started_at = None
         if served.is_stopped:
@@ -176,7 +187,7 @@ class Switch:
     def _admit_all(self, served: Served) -> None:
         record = self.record
         if waiting := self._waiting:
-            record.host, record.has_gpus = served.host, served.has_gpus
+            record.host = served.host
             self._save(waiting)
             if not record.is_ours_to_stop:
                 self.event(f"found {record.name} running, and will leave it so: it has no `schedule` or `sleep_after`")

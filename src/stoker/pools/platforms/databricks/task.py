@@ -6,9 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
+from stoker.core.cost.bills import Bill, Seat
 from stoker.core.holdup import Holdup
+from stoker.core.hosted.billing import hosted_bill, hosted_seats, unseen_end
+from stoker.core.machines.holdings import POOL_TAG
+from stoker.core.machines.spells import is_watched
+from stoker.facts.machines import machine_named
 from stoker.host import logfiles
 from stoker.pools.clouds.errors import CloudError
+from stoker.pools.platforms.databricks.api import Cluster
 from stoker.pools.platforms.databricks.reasons import TERMINATED
 from stoker.pools.platforms.databricks.records import TaskRecord
 from stoker.pools.platforms.databricks.sites import Pace, Sites, is_passing
@@ -18,7 +24,7 @@ Supply = Callable[[Callable[[Holdup], None]], Awaitable[None]]
 
 
 class WorkspaceTask(ABC):
-    """Implements Task."""
+    """Implements Task and Billed."""
 
     pid = None
     pod = None
@@ -26,7 +32,7 @@ class WorkspaceTask(ABC):
 
     def __init__(self, sites: Sites, record: TaskRecord, supply: Supply | None = None) -> None:
         """`supply` sends its secrets and files. One that an earlier server began has none."""
-        self.id = record.key
+        self.id, self.pool = record.key, record.settings.tags.get(POOL_TAG, "")
         self.ports: Mapping[int, int] = {}
         self._sites, self._record, self._supply = sites, record, supply
         self._envoy, self._pace = sites.envoy(record.access), Pace()
@@ -35,7 +41,28 @@ class WorkspaceTask(ABC):
         self._has_begun_or_ended = asyncio.Event()
         if record.began_at:
             self._has_begun_or_ended.set()
+        self._heard_at: float | None = None
         self._life = sites.spawn(self._live())
+        sites.tally.add(self)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._record.ending is not None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self._record.is_asked and not (self.has_ended or is_watched(self._heard_at, time.time()))
+
+    def bill(self, card_price: float | None) -> Bill | None:
+        """At the cloud's price for the node, without Databricks' own units."""
+        record, listed = self._record, machine_named(self._record.settings.node)
+        if not (record.is_asked and record.asked_at):
+            return None
+        prices, until = (card_price, listed.price if listed else None), record.ending.at if record.ending else None
+        return hosted_bill(self.id, record.cards, prices, record.asked_at, until, bool(record.began_at))
+
+    def seats(self) -> tuple[Seat, ...]:
+        return hosted_seats(self.id, self._record.cards) if self._record.is_asked else ()
 
     async def begun(self, on_holdup: Callable[[Holdup], None]) -> float | None:
         self._listeners.append(on_holdup)
@@ -74,7 +101,7 @@ class WorkspaceTask(ABC):
         while not self._record.ending:
             try:
                 await (self._step() if self._record.is_supplied else self._send_supplies())
-                self._trouble = ""
+                self._trouble, self._heard_at = "", time.time()
             except (CloudError, OSError) as error:
                 self._on_trouble(error)
             if not self._record.ending:
@@ -133,7 +160,15 @@ class WorkspaceTask(ABC):
     def _end_as_stopped(self) -> None:
         self._end(Ending(TERMINATED, "stopped", time.time()))
 
+    def _end_of(self, cluster: Cluster | None) -> float:
+        """It may have been terminated while nobody was looking."""
+        record, now = self._record, time.time()
+        said = cluster.ended_at / 1000 if cluster and not is_watched(self._heard_at, now) else None
+        return unseen_end(record.began_at or record.asked_at, [said], now)
+
     def _save(self) -> None:
+        if self._record.is_asked and not self._record.asked_at:
+            self._record.asked_at = self._record.began_at or time.time()
         self._sites.tasks.put(self._record)
 
     def _log(self, lines: str) -> None:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from stoker.core.cards import Card
+from stoker.core.cost.bills import PoolBills
 from stoker.core.hosted.sagemaker import machine_for
 from stoker.core.hosted.sagemaker_steps import limits_tag
 from stoker.core.machines.holdings import Holding
 from stoker.core.payload import Program
 from stoker.core.pods.objections import Objection, Weight
 from stoker.home import Storage
+from stoker.pools.billing import Tally
 from stoker.pools.clouds.envoy import Envoy
 from stoker.pools.clouds.errors import CloudError
 from stoker.pools.clouds.owner import folder_of, owner_of
@@ -41,13 +43,15 @@ class SageMaker(Place):
         super().__init__(grounds)
         self._owner, self._records = owner_of(grounds.storage), Records(folder_of(grounds.storage, "sagemaker"))
         self._sites: set[Site] = set()
+        self._pools: Mapping[str, PoolSpec] = {}
+        self._tally = Tally()
         self._envoys: dict[Site, Envoy[Calls]] = {}
         self._tending: set[asyncio.Task[None]] = set()
         self._listed_at: dict[tuple[str, str], Site] = {}
 
     def set_pools(self, pools: Mapping[str, PoolSpec]) -> None:
         """An instance has somebody's files, so it outlasts its pool until it is purged."""
-        self._sites = set(map(_site_of, pools.values()))
+        self._pools, self._sites = pools, set(map(_site_of, pools.values()))
 
     async def survey(self, name: str, pool: PoolSpec) -> list[str]:
         assert isinstance(pool, SageMakerPoolSpec)
@@ -101,6 +105,9 @@ class SageMaker(Place):
     async def discard(self, holding: Holding) -> None:
         await self._delete(self._listed_at[holding.place, holding.id], holding.id, holding.home)
 
+    def bills(self) -> dict[str, PoolBills]:
+        return self._tally.bills(self._pools)
+
     async def close(self) -> None:
         """Its instances go on, and stop themselves."""
         for tending in self._tending:
@@ -134,6 +141,7 @@ class SageMaker(Place):
     def _tend(self, record: Started, observer: Observer | None = None) -> Task:
         event = observer.event if observer else lambda text: self.grounds.event(f"{record.wish.workload} {text}")
         task = InstanceTask(record, self._envoy(record.site), self._records, event)
+        self._tally.add(task)
         self._tending.add(task.tending)
         task.tending.add_done_callback(self._tending.discard)
         return task

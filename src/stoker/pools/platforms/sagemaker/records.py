@@ -54,6 +54,7 @@ class Started:
     begun_at: float | None = None
     is_stopping: bool = False
     ending: Ending | None = None
+    asked_at: float | None = None  # when its instance was first known to be on, or on its way
 
 
 def instance_name(owner: str, volume: str) -> str:

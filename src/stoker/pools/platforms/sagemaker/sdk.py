@@ -55,7 +55,9 @@ class Sdk:
         detail = format_duration(max(int(detail), 1)) if report == "idle" and detail.isdecimal() else detail
         status, failure = found["NotebookInstanceStatus"], found.get("FailureReason", "")
         limits = found["tags"].get(LIMITS_TAG, "")
-        return Seen(name, status, found["InstanceType"], failure, report, detail, found["VolumeSizeInGB"], limits)
+        changed_at = changed.timestamp() if (changed := found.get("LastModifiedTime")) else None
+        machine, disk_gib = found["InstanceType"], found["VolumeSizeInGB"]
+        return Seen(name, status, machine, failure, report, detail, disk_gib, limits, changed_at)
 
     def start(self, wish: Wish) -> bool:
         tags = as_list({HOME_TAG: self._owner, POOL_TAG: wish.pool, WORKLOAD_TAG: wish.workload})

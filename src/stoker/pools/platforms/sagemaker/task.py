@@ -8,9 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from stoker.core.cost.bills import Bill, Seat
 from stoker.core.holdup import Holdup
+from stoker.core.hosted.billing import hosted_bill, hosted_seats, unseen_end
 from stoker.core.hosted.limits import Limits
 from stoker.core.hosted.sagemaker_steps import RUNNING, Act, End, Seen, Stage, Wait, limits_tag, next_step
+from stoker.core.machines.spells import is_watched
+from stoker.facts.machines import machine_named
 from stoker.host.logfiles import append
 from stoker.pools.clouds.envoy import Envoy
 from stoker.pools.clouds.errors import CloudError, Fault
@@ -24,12 +28,12 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 30
 
 
 class InstanceTask:
-    """Implements Task and Hosted."""
+    """Implements Task, Hosted and Billed."""
 
     pid = pod = None
 
     def __init__(self, record: Started, envoy: Envoy[Calls], records: Records, event: Callable[[str], None]) -> None:
-        self.id, self.name = record.id, record.wish.name
+        self.id, self.name, self.pool = record.id, record.wish.name, record.wish.pool
         self._record, self._envoy, self._records, self._event = record, envoy, records, event
         self._is_stopping = record.is_stopping
         self._limits: Limits | None = None  # those that control has given since its start
@@ -37,6 +41,8 @@ class InstanceTask:
         self._on_holdup: Callable[[Holdup], None] = lambda _: None
         self._has_news, self._is_settled, self._has_ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._news_at = time.monotonic()
+        self._heard_at: float | None = None
+        self._listed = machine_named(record.wish.machine)
         self._told: set[str] = set()
         if record.begun_at is not None:
             self._is_settled.set()
@@ -45,6 +51,30 @@ class InstanceTask:
     @property
     def ports(self) -> Mapping[int, int]:
         return {}
+
+    @property
+    def has_ended(self) -> bool:
+        return self._record.ending is not None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return bool(self._record.asked_at) and not (self.has_ended or is_watched(self._heard_at, time.time()))
+
+    def bill(self, card_price: float | None) -> Bill | None:
+        """At EC2's price for the same machine, which SageMaker's is above."""
+        record, listed = self._record, self._listed
+        if record.asked_at is None:
+            return None
+        prices, until = (card_price, listed.price if listed else None), record.ending.at if record.ending else None
+        return hosted_bill(self.name, self._cards, prices, record.asked_at, until, record.begun_at is not None)
+
+    def seats(self) -> tuple[Seat, ...]:
+        return hosted_seats(self.name, self._cards) if self._record.asked_at else ()
+
+    @property
+    def _cards(self) -> int:
+        """A GPU type that is not in the catalogue has at least one."""
+        return self._listed.cards if self._listed else int(self._record.wish.machine.startswith(("ml.g", "ml.p")))
 
     async def begun(self, on_holdup: Callable[[Holdup], None]) -> float | None:
         if not self._is_settled.is_set():
@@ -127,7 +157,14 @@ class InstanceTask:
                 if seen:
                     purge = f"`stoker rm --purge {record.wish.workload}`"
                     await self._tell(f"is off. Its disk of {seen.disk_gib}GiB is still billed, until {purge}")
-                await self._end(end)
+                await self._end(end, self._stopped_at(seen))
+        self._heard_at = time.time()
+
+    def _stopped_at(self, seen: Seen | None) -> float:
+        record, now = self._record, time.time()
+        if is_watched(self._heard_at, now):
+            return now
+        return unseen_end(record.begun_at or record.asked_at, (seen.changed_at if seen else None, record.ends_at), now)
 
     async def _start(self) -> None:
         await self._note(stage=Stage.SENT)
@@ -157,9 +194,9 @@ class InstanceTask:
         if is_lasting:
             await self._tell(f"can't be looked after, and is left to stop itself. {error}")
 
-    async def _end(self, end: End) -> None:
+    async def _end(self, end: End, at: float | None = None) -> None:
         code = int(end.cause in ("lost", "unstarted"))
-        await self._note(ending=Ending(code, end.cause, time.time(), end.explanation))
+        await self._note(ending=Ending(code, end.cause, at or time.time(), end.explanation))
 
     def _wait_for(self, holdup: Holdup) -> None:
         if holdup != self._holdup:
@@ -174,6 +211,8 @@ class InstanceTask:
                 await asyncio.to_thread(append, log, f"{self.name} {text}\n")
 
     async def _note(self, **changes: Any) -> None:
+        if changes.get("stage", self._record.stage) in (Stage.ACCEPTED, Stage.BEGUN) and not self._record.asked_at:
+            changes["asked_at"] = self._record.begun_at or time.time()
         if (record := replace(self._record, **changes)) != self._record:
             self._record, self._news_at = record, time.monotonic()
             with suppress(OSError):  # its first record is there, and a full disk must not keep it from stopping

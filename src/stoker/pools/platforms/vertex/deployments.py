@@ -4,6 +4,7 @@ Each has an endpoint of its own, since an endpoint chooses among its models itse
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -69,7 +70,7 @@ class Deployments:
         plan = Plan("stoker.pools.platforms.vertex.crossing:ToVertex", arguments, (record.health,), takes_gets)
         server = BridgeServer(plan, observer, "cuda" if record.hardware.cards else "cpu", phases)
         self._watches[record.id] = asyncio.create_task(self._watch(record, server, _WATCH_SECONDS if observer else 0))
-        return BridgeBerth(record.id, server, partial(self._let_go, record))
+        return BridgeBerth(record.id, server, partial(self._let_go, record), record.hardware.cards)
 
     async def close(self) -> None:
         for record in list(self.known.values()) if not self.are_left else ():
@@ -90,7 +91,7 @@ class Deployments:
                 self._unclaimed.pop(name).cancel()
                 return self.known[name]
         try:
-            self._write(wanted)
+            self._write(wanted := replace(wanted, asked_at=time.time()))
         except OSError as error:
             raise StartFailed(f"Nothing is deployed, since its record can't be written: {error}.") from None
         self._models.hold(wanted.model)

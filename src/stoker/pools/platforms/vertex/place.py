@@ -1,11 +1,14 @@
 """Pools of kind vertex."""
 
 import asyncio
+import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from stoker.core.cards import Card
+from stoker.core.cost.bills import Bill, PoolBills
+from stoker.core.hosted.billing import hosted_bill
 from stoker.core.machines.holdings import Holding
 from stoker.core.pods.objections import Objection, Weight
 from stoker.pools.clouds.errors import CloudError
@@ -91,6 +94,17 @@ class Vertex(Place):
                 await self.sites.remove(Site(*holding.place.split("/")), holding.sort, holding.id, holding.home, fail)
         except TimeoutError:
             raise StartFailed(f"Vertex AI is still at work on {holding.id}. Try again later.") from None
+
+    def bills(self) -> dict[str, PoolBills]:
+        """The catalogue has Compute Engine's prices, and Vertex AI's are others, so only a pool's own counts."""
+        prices = {name: pool.price for name, pool in self.pools.items()}
+        found: dict[str, list[Bill]] = {name: [] for name in prices}
+        for each in self.deployments.known.values():
+            since = math.inf if each.stage == "leaving" else each.asked_at  # nothing tells how long it took to go
+            own, has_begun = prices.get(each.pool), each.stage != "deploying"
+            bill = hosted_bill(each.id, each.hardware.cards, (own, None), since, None, has_begun)
+            found.setdefault(each.pool, []).append(bill)
+        return {name: PoolBills(tuple(bills), prices.get(name)) for name, bills in found.items()}
 
     def leave_containers(self) -> None:
         self.deployments.are_left = True

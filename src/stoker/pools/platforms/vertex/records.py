@@ -1,7 +1,7 @@
 """What this home has made on Vertex AI, or is about to make. Each is on disk first."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
@@ -36,6 +36,7 @@ class DeploymentRecord:
     route: str
     health: str
     stage: Literal["deploying", "serving", "leaving"] = "deploying"
+    asked_at: float = field(default=0, compare=False)
 
 
 class Records(Generic[_Record]):
