@@ -98,7 +98,8 @@ class Commands:
         async with self._registry.lock:
             require_owner(who, self._registry.services.secrets.find(name).owner, f"The secret {name}")
             if users := self.users_of_secret(name):
-                raise Conflict(f"{name} is used by {', '.join(users)}. Take it out of their `secrets` and apply first.")
+                where = "their `secrets`" if self._registry.record_of(users[-1]) else "stoker.yaml"
+                raise Conflict(f"{name} is used by {', '.join(users)}. Take it out of {where} and apply first.")
             if runs := self.runs_with_secret(name):
                 raise Conflict(f"{name} is used by unfinished runs: {listed(runs)}. Wait, or `stoker cancel` those.")
             await self._registry.services.secrets.remove(name)
