@@ -9,7 +9,20 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from stoker.api import access, clouds, cost, machine, notebooks, notices, runs, signing_in, traffic, workloads
+from stoker.api import (
+    access,
+    calling,
+    clouds,
+    cost,
+    machine,
+    notebooks,
+    notices,
+    runs,
+    screens,
+    signing_in,
+    traffic,
+    workloads,
+)
 from stoker.api.context import Context
 from stoker.api.dashboard import Dashboard
 from stoker.api.exec import execute
@@ -46,7 +59,8 @@ def create_app(context: Context) -> FastAPI:
     app.add_middleware(Dashboard)
     for module in (workloads, runs, notebooks, machine, clouds, access, notices, cost, traffic):
         app.include_router(module.router, prefix=PREFIX)
-    app.include_router(signing_in.router, prefix=PREFIX)
+    for module in (signing_in, screens, calling):
+        app.include_router(module.router, prefix=PREFIX)
     app.router.add_websocket_route(f"{PREFIX}/workloads/{{name}}/exec", execute)
     for kind in (*_ANSWERS, MissingTrees, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer_with(lambda text: context.control.secrets.mask.apply(text)))

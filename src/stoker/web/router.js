@@ -7,7 +7,7 @@ import { Poll } from "./polling.js";
 export class Page {
   title = null;
   view = () => null;
-  #polls = [];
+  #cleanUps = [];
 
   constructor(params, query) {
     this.params = params;
@@ -15,8 +15,13 @@ export class Page {
   }
 
   poll(load, seconds = 2) {
-    this.#polls.push(new Poll(load, seconds));
-    return this.#polls.at(-1);
+    const poll = new Poll(load, seconds);
+    this.onClose(() => poll.stop());
+    return poll;
+  }
+
+  onClose(cleanUp) {
+    this.#cleanUps.push(cleanUp);
   }
 
   /** Keeps a choice in the address, without opening the page again. An empty value removes it. */
@@ -28,7 +33,7 @@ export class Page {
   }
 
   close() {
-    this.#polls.forEach((poll) => poll.stop());
+    this.#cleanUps.forEach((cleanUp) => cleanUp());
   }
 }
 
@@ -48,9 +53,10 @@ export function match(pattern, path) {
   }
 }
 
-/** The page of a views.Workload, or of anything else with its `kind` and `name`. */
+/** The page of a views.Workload, or of anything else with its `kind` and `name`. A run's name is its label. */
 export function addressOf({ kind, name }) {
   const escaped = encodeURIComponent(name);
+  if (kind === "run") return `#/jobs/${name.split("#").at(-1)}`;
   if (kind === "endpoint") return `#/endpoints/${escaped}`;
   return kind === "notebook" ? "#/notebooks" : `#/jobs?name=${escaped}`;
 }
