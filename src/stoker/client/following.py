@@ -90,5 +90,6 @@ def outcome_of(workload: views.Workload, revision: int | None) -> Outcome:
     detail = rollout.detail or ""
     detail += "" if detail.endswith((".", "?", "!")) else "."
     if rollout.state == "deferred":
+        old *= workload.state != "closed"
         return Outcome(name, f"{subject} is stored, but has not started: {detail}{old}", workload.is_blocked)
     return Outcome(name, f"{subject} failed: {detail}{old}", True, rollout.output)

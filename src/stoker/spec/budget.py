@@ -31,7 +31,7 @@ class Period(StrEnum):
     MONTH = "month"
 
 
-def format_amount(amount: float, unit: Unit) -> str:
+def format_amount(amount: float, unit: Unit | None = None) -> str:
     """Money has no sign, since a pool's `price` has no currency."""
     text = f"{amount:.6f}".rstrip("0") if 0 < amount < 0.1 else f"{amount:,.2f}"
     return text.removesuffix(".00") + " GPU-hours" * (unit is Unit.GPU_HOURS)

@@ -76,10 +76,11 @@ class Budgets:
         budgets = _budgets_in(server, {name: pools[name] for name in pools.keys() - update.removed_pools})
         own = {*project.pool_budgets, *([None] if project.budget else [])}
         used = {None, *own, *(spec.pool for spec in project.endpoints.values()), *(t.pool for _, t in project.tasks())}
-        notes = []
+        notes, is_news = [], bool(update.pools or update.rebudgeted_pools or "budget" in update.server_keys)
         for standing in (each for each in self._standings(budgets) if each.allotment.pool in used):
             notes += [in_words(standing)] * (standing.state != "ok")
-            notes += cautions(standing.allotment, layout, self._priced()) if standing.allotment.pool in own else ()
+            if is_news and standing.allotment.pool in own:
+                notes += cautions(standing.allotment, layout, self._priced())
         return notes
 
     async def _recall(self) -> None:

@@ -41,7 +41,7 @@ def news_of(standings: Sequence[Standing], told: Told) -> tuple[list[str], Told]
 def in_words(standing: Standing) -> str:
     """Of one that warns, or is spent."""
     allotment, budget = standing.allotment, standing.allotment.budget
-    name, spent = allotment.name[0].upper() + allotment.name[1:], format_amount(standing.spent, budget.unit)
+    name, spent = allotment.name[0].upper() + allotment.name[1:], format_amount(standing.spent)
     then = "running work is stopped" if budget.stop_work else "new work is refused"
     if standing.state == "spent":
         rest = "" if budget.stop_work else ", and what runs goes on spending"
@@ -59,7 +59,7 @@ def cautions(allotment: Allotment, layout: Layout, priced: Collection[str]) -> I
     if budget.unit is Unit.MONEY and unpriced == pools:
         yield f"No price is known so far for anything under {name}, and without one it is never reached. {fix}"
     elif budget.unit is Unit.MONEY and unpriced:
-        yield f"No price is known so far for {listed(unpriced)}, and time with none does not count towards {name}. {fix}"
+        yield f"No price is known so far for {listed(unpriced)}, and time with none is left out of {name}. {fix}"
     own = [pool for pool in pools if layout.pools[pool].kind in _NEVER_OFF]
     rates: dict[str, float] = {}
     for pool in own:
