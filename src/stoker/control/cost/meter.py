@@ -14,7 +14,7 @@ from stoker.core.cost.bills import PoolBills
 from stoker.core.cost.entries import Account, Entry, Use
 from stoker.core.cost.freeing import freed_by
 from stoker.core.cost.local import local_bills
-from stoker.core.cost.marks import Marks, carried_over
+from stoker.core.cost.marks import Marks, carried_over, renewed
 from stoker.core.cost.settling import Stay, Stretch, settle, stretches_of
 from stoker.store import ledger, memos
 from stoker.store.schema import StoreError
@@ -42,6 +42,7 @@ class Meter:
         self._boot = clock.boot_id()
         self._marks: dict[str, float] = {}
         self._watched: dict[str, PoolBills] = {}  # as they were at their marks
+        self._declared: set[str] = set()
         self._unwritten: dict[_Key, Entry] = {}
         self._written_at = 0.0
         self._writing = asyncio.Lock()
@@ -82,6 +83,8 @@ class Meter:
 
     def _tick(self) -> list[Entry]:
         layout, to_wall = self._control.room.layout, clock.to_wall()
+        lately = clock.steady() - _WATCHED_SECONDS
+        self._watched = {pool: bills for pool, bills in self._watched.items() if self._marks[pool] > lately}
         local = local_bills(layout, to_wall)
         self.bills = {**self._control.pool.bills(), **local}
         doubted = {tab.pool for tab in self._tabs.all if tab.doubted_until > clock.steady()}
@@ -89,13 +92,11 @@ class Meter:
             doubted |= local.keys()
         known = {pool: bills for pool, bills in self.bills.items() if pool not in doubted or pool in self._watched}
         stays = self._read_tabs(known.keys() | self._watched.keys())
-        now = clock.steady()
-        for pool in (*layout.pools, *known):
-            self._marks.setdefault(pool, now)
+        now, declared = clock.steady(), set(layout.pools)
+        returned = declared - (self._declared or declared) - self._watched.keys()
+        self._marks, self._declared = renewed(self._marks, declared | known.keys(), returned, now), declared
         entries = self._settle(known, stays, now, to_wall)
         self._marks |= dict.fromkeys((*known, *self._watched), now)
-        for pool in self._watched.keys() - known.keys() - layout.pools.keys():
-            del self._marks[pool]
         self._watched = known
         self._keep(entries)
         for listener in self.on_entries:
@@ -112,9 +113,9 @@ class Meter:
         return stays
 
     def _settle(self, known: Mapping[str, PoolBills], stays: list[Stay], now: float, to_wall: float) -> list[Entry]:
-        watched = {pool: bills for pool, bills in self._watched.items() if now - self._marks[pool] < _WATCHED_SECONDS}
+        watched = self._watched
         stretches: list[Stretch] = []
-        for pool, bills in {**self._watched, **known}.items():
+        for pool, bills in {**watched, **known}.items():
             stretches += stretches_of(pool, watched.get(pool), bills, (self._marks[pool], now), stays, to_wall)
         spent = settle(stretches, stays, to_wall)
         return spent + [
