@@ -14,7 +14,7 @@ from stoker.spec.names import VARIABLE_PATTERN
 from stoker.spec.plain import read_plain
 from stoker.spec.section import Section
 from stoker.spec.units import parse_duration
-from stoker.spec.values import read_choice, read_decimal, read_list, read_text, refuse_too_many
+from stoker.spec.values import BOOLEANS, read_choice, read_decimal, read_list, read_text, refuse_too_many
 
 MOST_WEBHOOKS = 10
 _LONGEST_URL = 2000
@@ -67,6 +67,8 @@ def parse_url(text: str) -> str:
 
 def _read_url(value: object) -> str:
     text = read_text(value).strip()
+    if text.lower() in BOOLEANS:
+        raise SpecError("This is not a switch. Name the secret that holds a webhook's URL, or leave it out.")
     if re.fullmatch(VARIABLE_PATTERN, text):
         return text
     if text.startswith("$"):

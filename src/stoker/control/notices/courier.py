@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from time import monotonic
 
 from stoker.control.errors import NotFound
 from stoker.control.journal import Journal
@@ -27,7 +26,7 @@ class Courier:
         self.label, self.webhook = label, webhook
         self.outbox = Outbox()
         self._journal, self._on_change = journal, on_change
-        self._pace = Pace()
+        self._pace, self._clock = Pace(), asyncio.get_running_loop().time
         self._problem: str | None = None
         self._is_stirred = asyncio.Event()
 
@@ -56,7 +55,7 @@ class Courier:
     async def run(self, server: str) -> None:
         while True:
             self._is_stirred.clear()
-            if (wait := self._pace.due_at(self.outbox.lanes) - monotonic()) > 0:
+            if (wait := self._pace.due_at(self.outbox.lanes) - self._clock()) > 0:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait if math.isfinite(wait) else None):
                         await self._is_stirred.wait()
@@ -67,11 +66,11 @@ class Courier:
 
     def _settle(self, sent: Outbox, outcome: Outcome) -> None:
         if outcome.problem and not outcome.is_final and self._pace.failures + 1 < MOST_TRIES:
-            self._pace = self._pace.after_failing(outcome.retry_after, monotonic())
+            self._pace = self._pace.after_failing(outcome.retry_after, self._clock())
             if outcome.problem != self._problem:
                 self._say(f"failed, and will be tried again. {outcome.problem} `stoker notify test` tries it now.")
         else:
-            self._pace = self._pace.after_sending(sent.lanes, monotonic())
+            self._pace = self._pace.after_sending(sent.lanes, self._clock())
             self.outbox = self.outbox.without(sent)
             self._on_change()
             if outcome.problem:

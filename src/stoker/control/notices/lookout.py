@@ -67,9 +67,10 @@ def _of_endpoint(endpoint: Endpoint, known: Collection[str], now: float) -> Iter
 
 
 def _of_notebook(notebook: Notebook, now: float) -> Iterator[Reading]:
-    name, failure, definition = notebook.name, notebook.failure, notebook.definition
-    has_run = notebook.starts > 0 or (notebook.session is not None and notebook.session.stage is Stage.READY)
-    yield readings.of_workload("notebook", name, definition.revision.number, failure and failure.message, has_run)
+    name, definition = notebook.name, notebook.definition
+    failure = notebook.failure.message if notebook.failure else None
+    has_run = notebook.session is not None and notebook.session.stage is Stage.READY
+    yield readings.of_workload("notebook", name, definition.revision.number, failure, has_run)
     expires_at, life = definition.revision.expires_at, definition.spec.expires or math.inf
     if expires_at and (reading := readings.of_expiry("notebook", name, expires_at, life, now)):
         yield reading

@@ -4,6 +4,7 @@ from typing import Literal
 
 from stoker.core.cost.entries import DAY, HOUR
 from stoker.core.notices.concerns import Reading
+from stoker.core.wording import capitalised
 from stoker.spec.notify import NoticeKind
 from stoker.spec.units import format_duration
 
@@ -38,8 +39,8 @@ def of_rollout(name: str, revision: int, failure: str, serving: int) -> Reading:
 
 
 def failed_run(kind: str, label: str, owner: str, detail: str | None) -> str:
-    why = f": {_ended(detail)}" if detail else "."
-    return f"The {kind} {label} of {owner} failed{why} `stoker logs {label}` has its output."
+    why = f" {_ended(capitalised(detail))}" if detail else ""
+    return f"The {kind} {label} of {owner} has failed.{why} `stoker logs {label}` has its output."
 
 
 def of_cron(name: str, failure: str | None = None, succeeded: str | None = None) -> Reading:
