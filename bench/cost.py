@@ -44,6 +44,7 @@ def measure_cost(tables: dict[str, Table], options: Options) -> None:
         total = _write_days(path, today - 365 * DAY, today, plain)
         store.record("The database after 1 year, MiB", path.stat().st_size / 2**20)
         with serving(home, contender) as project:
+            project.server.wait_for("it to settle", lambda: all(w.is_settled for w in project.client.workloads()))
             period = ("--since", iso(today - 365 * DAY), "--until", iso(today))
             for _ in range(_ROUNDS_PER_REPEAT * options.repeats):
                 _time_round(project, table, period, plain)
@@ -59,9 +60,10 @@ def _apply(project: Project) -> None:
     folder.mkdir()
     shutil.copy(contenders.SERVERS / "noop.py", folder)
     endpoint = {"model": "noop.py:predict", "gpu": {"memory": "1GiB"}, "sleep_after": "1h", "threads": 1}
+    kept = {**endpoint, "replicas": {"min": 1, "max": 1}}
     document = {
         "pools": {"local": {"price": _PRICE}},
-        "endpoints": {f"model-{number}": endpoint for number in range(ENDPOINTS)},
+        "endpoints": {f"model-{number}": endpoint if number % 4 else kept for number in range(ENDPOINTS)},
         "jobs": {f"job-{number}": job for number in range(JOBS)},
         "pipelines": {f"pipeline-{number}": {"steps": dict.fromkeys(_STEPS, job)} for number in range(PIPELINES)},
     }

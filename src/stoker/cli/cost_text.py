@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from stoker.cli.cost_table import PARTLY_PRICED, SIMULATED, WIDTH, amount, is_partly_priced, table
@@ -21,7 +21,7 @@ def describe(cost: Cost, now: float, pool: str | None = None, workload: str | No
         parts = [[*title, f"{unit}{_of_simulated_cards(cost)}."], table(cost), _notes(cost)]
     else:
         parts = [[*title, "No card or machine was in use or paid for."], _notes(cost)]
-    parts += [_savings(cost), _waste(cost.waste), _proposals(cost.proposals), _budgets(cost.budgets)]
+    parts += [_savings(cost, workload), _waste(cost.waste), _proposals(cost.proposals), _budgets(cost.budgets)]
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
 
 
@@ -50,28 +50,28 @@ def _notes(cost: Cost) -> Iterator[str]:
     if _is_marked(cost):
         yield f"{SIMULATED} Includes simulated cards."
     if is_partly_priced(cost):
-        words = f"Leaves out {_hours(cost.gpu_hours.unpriced)} with no price, in {listed(pools)}. `h` marks such hours."
-        yield from _wrapped(words, f"{PARTLY_PRICED} ")
-    if cost.gpu_hours.unpriced:
+        why = f"with no price, in {listed(pools)}" if pools else "that had no price at the time"
+        yield from _wrapped(f"Leaves out {_hours(cost.gpu_hours.unpriced)} (h) {why}.", f"{PARTLY_PRICED} ")
+    if pools:
         line = f"`pools: {{{pools[0]}: {{price: 0.40}}}}`"
-        yield from _wrapped(f"To price them from now on, give each card-hour's price in stoker.yaml, as in {line}.")
+        yield from _wrapped(f"To see money from now on, give a card-hour's price in stoker.yaml, as in {line}.")
     if cost.is_widened:
         yield from _wrapped("The period was widened: of older time, only whole days, months or years are kept.")
     if cost.by in ("hour", "day", "month") and len({len(line.name) for line in cost.groups}) > 1:
         yield from _wrapped(f"Older time is no longer kept by the {cost.by}, so its lines are longer spans.")
 
 
-def _savings(cost: Cost) -> Iterator[str]:
+def _savings(cost: Cost, workload: str | None) -> Iterator[str]:
     saved = cost.savings
     if saved.freed_gpu_hours:
-        words = f"{_hours(saved.freed_gpu_hours)}, left to others by what slept. On its own, that saves no money."
+        words = f"{_hours(saved.freed_gpu_hours)}, by sleeping. That alone saves no money."
         yield from _labelled("GPU freed", words)
     if saved.bill_stopped or saved.stopped_gpu_hours:
         hours = _hours(saved.stopped_gpu_hours)
-        words = f"{amount(saved.bill_stopped)}, and {hours}," if saved.bill_stopped else f"{hours},"
-        yield from _labelled("Bill stopped", f"{words} while machines were off.")
-    elif saved.always_on is not None:
-        yield from _labelled("Bill stopped", "Nothing, since no machine was off.")
+        words = f"{amount(saved.bill_stopped)} ({hours})" if saved.bill_stopped else hours
+        yield from _labelled("Bill stopped", f"{words}, not billed since machines were off.")
+    elif not workload and (saved.always_on or saved.freed_gpu_hours):
+        yield from _labelled("Bill stopped", "Nothing, since no machine was stopped.")
     if saved.always_on and saved.bill_stopped:
         yield from _labelled("Always on", _against(amount(saved.always_on), saved.bill_stopped / saved.always_on))
     elif saved.stopped_gpu_hours:
@@ -91,10 +91,8 @@ def _waste(found: list[Waste]) -> Iterator[str]:
         if rank:
             yield ""
         yield from _labelled("Next" if rank else "Largest waste", f"{size}. {waste.what}")
-        effect = "That stops the bill." if waste.stops_the_bill else "That frees the GPU, but stops no bill."
-        yield from _labelled("", f"{waste.fix}")
+        yield from _labelled("", waste.fix)
         yield from _to_copy(waste.line.splitlines() if waste.line else ())
-        yield from _labelled("", effect)
     yield from _more(len(found))
 
 
@@ -102,12 +100,9 @@ def _proposals(found: list[Proposal]) -> Iterator[str]:
     for rank, each in enumerate(found[:_MOST_SHOWN]):
         if rank:
             yield ""
-        gain = (
-            f"cover {_percent(each.requests_covered)} of its requests and free {_hours(each.gpu_hours_freed)} a month"
-        )
-        yield from _labelled("" if rank else "Schedule", f"For {each.workload}, this would {gain}:")
-        yield from _to_copy(each.lines or [f"schedule: {each.schedule}"])
-        yield from _labelled("", each.note)
+        gain = f"For {each.workload}, this would free {_hours(each.gpu_hours_freed)} a month."
+        yield from _labelled("Next" if rank else "Schedule", f"{gain} {each.note}")
+        yield from _to_copy(each.lines)
     yield from _more(len(found))
 
 
@@ -135,8 +130,10 @@ def _percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def _to_copy(lines: Iterable[str]) -> list[str]:
-    return [f"{'':{_LABEL + 2}}{line}" for line in lines]
+def _to_copy(lines: Sequence[str]) -> list[str]:
+    """Never wrapped. They start further left if they would not fit."""
+    indent = max(2, min(_LABEL + 2, WIDTH - max(map(len, lines), default=0)))
+    return [" " * indent + line for line in lines]
 
 
 def _labelled(label: str, text: str) -> list[str]:

@@ -118,7 +118,7 @@ class Cost:
     basis: str  # says that these are estimates
     is_simulated: bool = False  # some of the cards were
     is_widened: bool = False  # an end of the period was moved outwards, since the time around it has been rolled up
-    unpriced_pools: list[str] = field(default_factory=list)
+    unpriced_pools: list[str] = field(default_factory=list)  # those with unpriced time that still have no price
     waste: list[Waste] = field(default_factory=list)  # the largest first
     proposals: list[Proposal] = field(default_factory=list)
     budgets: list[Budget] = field(default_factory=list)

@@ -32,8 +32,10 @@ async def cost_of(
     waste, proposals = await advise(control, *reading.period) if with_advice else ([], [])
     return replace(
         cost,
+        unpriced_pools=[name for name in cost.unpriced_pools if _lacks_a_price(control, name)],
         waste=[each for each in waste if pool in (None, each.pool) and workload in (None, each.workload)],
         proposals=[each for each in proposals if pool in (None, each.pool) and workload in (None, each.workload)],
+        budgets=[each for each in control.budgets.views() if pool is None or each.pool in (None, pool)],
     )
 
 
@@ -47,6 +49,13 @@ def read(database: sqlite3.Connection, asked: Period, by: Grouping, pool: str | 
     totals = ledger.totals(database, *period, pool=pool, workload=workload)
     over_time = ledger.over_time(database, *period, GRAINS[by], pool=pool, workload=workload) if by in GRAINS else []
     return Reading(period, period != asked, totals, over_time, rolled_up)
+
+
+def _lacks_a_price(control: "Control", pool: str) -> bool:
+    spec, known = control.room.layout.pools.get(pool), control.meter.bills.get(pool)
+    if spec is None or spec.price is not None:
+        return False
+    return not (known and known.bills) or any(bill.price is None for bill in known.bills)
 
 
 def _require(noun: str, name: str | None, known: Collection[str]) -> None:

@@ -99,7 +99,9 @@ def _over_time(reading: Reading, grain: Grain, now: float, has_prices: bool) -> 
         spans.append(coarser.get(start) or Span(grain, start))
         start = spans[-1].end
         if len(spans) > MOST_TIMES:
-            raise SpecError(f"That is over {MOST_TIMES:,} {grain.name.lower()}s. Shorten the period, or group by more.")
+            raise SpecError(
+                f"That is over {MOST_TIMES:,} {grain.name.lower()}s. Shorten the period, or group by month."
+            )
     starts = [span.start for span in spans]
     groups: list[list[Entry]] = [[] for _ in spans]
     for entry in reading.over_time:
