@@ -4,7 +4,7 @@ import { overlays } from "./acting.js";
 import { get } from "./api.js";
 import { h, mount, redraw } from "./dom.js";
 import { frame } from "./frame.js";
-import { empty, heading } from "./parts.js";
+import { empty, heading, loading } from "./parts.js";
 import { Poll, refreshAll } from "./polling.js";
 import { current, match, Page } from "./router.js";
 import { ROUTES, SECTIONS } from "./routes.js";
@@ -15,6 +15,7 @@ let token = null;
 let heartbeat = null;
 let page = null;
 let pagesOpened = 0;
+let needsReload = false;
 
 async function open() {
   const { path, query } = current();
@@ -22,7 +23,7 @@ async function open() {
   page?.close();
   const mine = (page = new Page(load && match(pattern, path), query));
   pagesOpened += 1;
-  const start = load ? (await load()).default : notFound;
+  const start = load ? (await load().catch(notLoaded)).default : notFound;
   if (page === mine) page.view = start(page);
   redraw();
 }
@@ -31,9 +32,18 @@ function notFound() {
   return () => [heading("Not found"), h(".panel", empty("There is no such page", "Choose one from the menu."))];
 }
 
+/** A browser never asks again for a module that it has failed to fetch, until the page is reloaded. */
+function notLoaded(error) {
+  needsReload = true;
+  return { default: () => () => h(".panel", empty("This page can't be loaded", error.message), h(".more", h("button", { onclick: () => location.reload() }, "Reload"))) };
+}
+
 async function askServer() {
-  const wasAway = heartbeat?.error;
-  session.server = await get("server");
+  const [before, wasAway] = [session.server, heartbeat?.error];
+  const server = await get("server");
+  const isUpgraded = before && before.version !== server.version;
+  if (isUpgraded || (wasAway && needsReload)) location.reload();
+  if (session.token) session.server = server;
   if (wasAway) setTimeout(refreshAll);
 }
 
@@ -48,7 +58,17 @@ function view() {
   const section = SECTIONS.find(([path]) => path === current().path.split("/")[0]);
   document.title = `${token ? (page.title ?? section?.[1] ?? "Not found") : "Sign in"} · Stoker`;
   if (!token) return signInForm();
-  return [frame(section?.[0], heartbeat, h(".page", { key: pagesOpened }, page.view())), overlays()];
+  return [frame(section?.[0], heartbeat, h(".page", { key: pagesOpened }, content())), overlays()];
+}
+
+/** Pages wait until it is known who is looking. One that fails leaves the menu working. */
+function content() {
+  try {
+    return session.server ? page.view() : loading();
+  } catch (error) {
+    reportError(error);
+    return h(".panel", empty("This page has failed", error.message));
+  }
 }
 
 addEventListener("hashchange", async () => {

@@ -12,8 +12,8 @@ export const session = {
 
 /** One that can change things ends with its tab. A read-only one outlasts the browser, for a screen on a wall. */
 export function keep(token, role) {
-  forget();
-  session.token = token;
+  sessionStorage.removeItem(KEY);
+  Object.assign(session, { token, server: null, notice: null });
   (role === "read-only" ? localStorage : sessionStorage).setItem(KEY, token);
 }
 
@@ -22,6 +22,14 @@ export function forget(notice = null) {
     if (storage.getItem(KEY) === session.token) storage.removeItem(KEY);
   }
   Object.assign(session, { token: null, server: null, notice });
+}
+
+/** Gives the tokens that were kept: this tab's, and perhaps a read-only one behind it. */
+export function forgetAll() {
+  const tokens = new Set([session.token, localStorage.getItem(KEY)].filter(Boolean));
+  localStorage.removeItem(KEY);
+  forget();
+  return [...tokens];
 }
 
 export const isReadOnly = () => !["admin", "member"].includes(session.server?.role);

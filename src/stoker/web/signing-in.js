@@ -1,10 +1,11 @@
 // A code from `stoker ui`, or a pasted token, is traded for a session.
 
+import { tell } from "./acting.js";
 import { request } from "./api.js";
 import { h } from "./dom.js";
 import { brand } from "./frame.js";
 import { callout, prose } from "./parts.js";
-import { forget, keep, session } from "./session.js";
+import { forgetAll, keep, session } from "./session.js";
 
 async function signIn(credential, refusal) {
   try {
@@ -20,12 +21,11 @@ export async function signInFromAddress() {
   if (!code) return;
   history.replaceState(null, "", "#/");
   await signIn(code, "That link has been used, or is too old. Run `stoker ui` for a new one.");
+  if (session.token && session.notice) tell(session.notice, true);
 }
 
 export async function signOut() {
-  const { token } = session;
-  forget();
-  await request("DELETE", "session", { token }).catch(() => {}); // if the server is away, it runs out by itself
+  await Promise.allSettled(forgetAll().map((token) => request("DELETE", "session", { token })));
 }
 
 export function signInForm() {

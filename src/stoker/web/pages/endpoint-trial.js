@@ -70,8 +70,9 @@ function readable(text) {
   let depth = 0;
   const newLine = () => `\n${"  ".repeat(depth)}`;
   return text.replace(/"(?:[^"\\]|\\.)*"|\[[^[\]{}"]*\]|\{\}|[[\]{},:]|\s+/g, (token) => {
-    if (token === "{" || token === "[") return (depth += 1) && token + newLine();
-    if (token === "}" || token === "]") return (depth -= 1) >= 0 && newLine() + token;
+    const change = { "{": 1, "[": 1, "}": -1, "]": -1 }[token] ?? 0;
+    depth += change;
+    if (change) return change > 0 ? token + newLine() : newLine() + token;
     if (token.startsWith("[")) return token.replace(/,\s*/g, ", ");
     return { ",": `,${newLine()}`, ":": ": " }[token] ?? token.trim();
   });

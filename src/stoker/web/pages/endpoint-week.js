@@ -13,7 +13,7 @@ const along = (minutes) => `${(100 * minutes) / DAY_MINUTES}%`;
 
 export function weekPanel({ week, off_hours, workload: { schedule } }, traffic) {
   const outside = off_hours === "closed" ? "closed at other times" : "woken by requests at other times";
-  const key = h(".row.uses", h("span", h("i.swatch.open"), "open"), h("span", h("i.swatch.p50"), "requests, last 4 weeks"));
+  const key = h(".row.uses", h("span", h("i.key-mark.open"), "open"), h("span", h("i.key-mark.p50"), "requests, last 4 weeks"));
   const requests = traffic?.zone === week.zone ? traffic.week : [];
   const most = Math.max(1, ...requests.flat());
   return panel("Hours", { note: schedule ? `${schedule}, ${outside}` : "always open, shown in UTC", actions: key },

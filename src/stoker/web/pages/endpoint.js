@@ -75,7 +75,7 @@ function remarks({ workload, held }) {
   else if (detail) found.push(note(state === "closed" ? "warn" : "plain", "Note:", detail));
   if (manual) found.push(note("plain", manual === "stop" ? "Stopped by hand," : "Started by hand,", manual_until ? `until ${moment(manual_until)}.` : "until the next command."));
   else if (state === "closed" && opens_at && !detail) found.push(note("plain", "Closed.", `It opens at ${moment(opens_at)}.`));
-  if (rollout && rollout.detail !== detail || rollout?.state === "canary") {
+  if (rollout && (workload.revision !== null || rollout.detail !== detail)) { // a first revision's news is the above
     const what = { starting: "is starting", deferred: "is waiting", failed: "has failed", canary: `is a canary, with ${rollout.canary_percent}% of requests` }[rollout.state];
     found.push(note(rollout.state === "failed" ? "bad" : "warn", `Revision ${rollout.revision} ${what}${rollout.detail ? ":" : "."}`, rollout.detail, rollout.output));
   }
@@ -86,8 +86,8 @@ function stats({ workload, latency, held }) {
   return [
     stat("Requests", number(latency.requests), held ? `last 5 min · ${number(held)} held now` : "last 5 min"),
     stat("Median latency", duration(latency.p50), latency.requests > 0 && `p95 ${duration(latency.p95)} · p99 ${duration(latency.p99)}`),
-    stat("Last wake", duration(workload.last_wake?.seconds), `${count(workload.starts, "start")} since the server's`),
-    stat("Replicas", number(workload.replicas), workload.gpus.length + workload.replicas > 0 ? holding(workload) : "it holds no GPU"),
+    stat("Last wake", duration(workload.last_wake?.seconds), workload.starts > 0 && `${count(workload.starts, "start")} so far`),
+    stat("Replicas", number(workload.replicas), workload.gpus.length ? holding(workload) : "it holds no GPU"),
   ];
 }
 
@@ -100,7 +100,8 @@ function details(workload) {
     ["Pool", pool],
     ["Cards", gpus.join(", ")],
     ["Pods", pods.join(", ")],
-    ["Device", [device, kernel].filter(Boolean).join(", ")],
+    ["Device", device],
+    ["Kernel", kernel !== "stock" && kernel],
     ["Never on", unusable.length > 0 && unusable.map(([card, why]) => h("p", `${card}: `, prose(why)))],
     ["Project", project],
     ["Owner", owner],

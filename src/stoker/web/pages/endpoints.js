@@ -59,13 +59,13 @@ export function endpointTable(rows, isBrief = false) {
 }
 
 export function holding({ gpus, gpu_memory_bytes, replicas }) {
-  if (!gpus.length) return replicas ? "CPU" : NONE;
+  if (!gpus.length) return replicas ? "no GPU" : NONE;
   const amount = gpu_memory_bytes ? `${replicas > 1 ? `${replicas} × ` : ""}${bytes(gpu_memory_bytes)}` : count(gpus.length, "GPU");
   return [amount, gpus.every((id) => id.startsWith("SIM-")) && [" ", tag("simulated")]];
 }
 
 function remarkOn({ detail, rollout, opens_at, preview_of, schedule }) {
-  if (rollout) return `revision ${rollout.revision}: ${rollout.state}`;
+  if (rollout && !detail) return `revision ${rollout.revision}: ${rollout.state}`;
   return detail ?? (opens_at && `opens ${moment(opens_at)}`) ?? (preview_of && `preview of ${preview_of}`) ?? schedule;
 }
 

@@ -45,6 +45,11 @@ export function eventList(oldestFirst, { isBrief = false, isOfOne = false } = {}
   return h("ul.events", oldestFirst.toReversed().map(({ id, time, workload, message }) => h("li", { key: id },
     h("time.muted", { datetime: time, title: new Date(time).toLocaleString() }, moment(time)),
     h("span", { class: isBrief && "why", title: isBrief && message },
-      workload && !isOfOne && [h("a", { href: `#/events?workload=${encodeURIComponent(workload)}` }, workload), " "],
-      prose(message)))));
+      workload && !isOfOne ? withSubject(workload, message) : prose(message)))));
+}
+
+function withSubject(workload, message) {
+  const link = h("a", { href: `#/events?workload=${encodeURIComponent(workload)}` }, workload);
+  const namesItsRun = message.startsWith(`${workload}#`) || message.startsWith(`${workload}.`);
+  return [link, prose(namesItsRun ? message.slice(workload.length) : ` ${message}`)];
 }

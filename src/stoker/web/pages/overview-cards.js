@@ -11,7 +11,7 @@ const MACHINE_STATES = { none: "off", stopped: "off" };
 export function cardsPanel({ cards, machines, elsewhere, driver_problem }) {
   const machineOf = (card) => machines.find((machine) => card.pools.includes(machine.pool));
   const bare = machines.filter((machine) => !cards.some((card) => machineOf(card) === machine));
-  const key = h(".row.uses", KEY.map(([use, text]) => h("span", h(`i.swatch.use-${use}`), text)));
+  const key = h(".row.uses", KEY.map(([use, text]) => h("span", h(`i.key-mark.use-${use}`), text)));
   const isEmpty = !cards.length && !elsewhere.length && !machines.length && !driver_problem;
   return panel("Cards", { actions: cards.length > 0 && key },
     driver_problem && callout("bad", prose(driver_problem)),
@@ -41,10 +41,10 @@ function cardBar(card, machine) {
       !isTaken && h("span.vacant", idleText)),
     isTaken && h("ul.tenants",
       card.tenants.map((tenant) => h("li", { key: tenant.name },
-        h(`i.swatch.use-${tenant.use}`),
+        h(`i.key-mark.use-${tenant.use}`),
         h("a", { href: addressOf(tenant) }, tenant.name),
         h("span.muted", `${tenant.memory_bytes ? bytes(tenant.memory_bytes) : "whole card"}, ${tenant.use}`))),
-      card.foreign_bytes > 0 && h("li", h("i.swatch.use-foreign"), "other programs", h("span.muted", bytes(card.foreign_bytes)))),
+      card.foreign_bytes > 0 && h("li", h("i.key-mark.use-foreign"), "other programs", h("span.muted", bytes(card.foreign_bytes)))),
     machine && machineNote(machine));
 }
 

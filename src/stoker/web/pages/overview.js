@@ -22,10 +22,10 @@ export default function overview(page) {
     h(".unseen", heading("Overview")),
     loaded(glance, (found) => [
       h(".stats", cardStat(found), endpointStat(endpoints.data), jobStat(found.jobs), costStats(cost)),
+      cardsPanel(found),
       found.failed.count + found.waiting.count > 0 && h(".columns",
         concerns("Failed", "bad", found.failed),
         concerns("Waiting", "warn", found.waiting)),
-      cardsPanel(found),
       cost.data?.budgets.length > 0 && panel("Budgets", all("#/cost", "Cost"), h(".budget-meters", cost.data.budgets.map(budget))),
       h(".columns",
         panel("Endpoints", all("#/endpoints", "All endpoints"), loaded(endpoints, ({ rows }) => (rows.length ? endpointTable(rows, true) : noEndpoints()))),
@@ -58,8 +58,8 @@ function costStats({ data, error }) {
   if (!data) return stat("This month", number(null), error && "can't be read");
   const isPriced = data.total !== null;
   const amounts = isPriced ? data : data.gpu_hours;
-  const remarks = [isPriced ? "list-price estimate" : "no price is set", data.is_simulated && "simulated cards"];
-  if (isPriced && data.gpu_hours.unpriced) remarks.push(`plus ${gpuHours(data.gpu_hours.unpriced)} GPU-hours with no price`);
+  const remarks = [isPriced ? "list-price estimate" : "no price is set", data.is_simulated && "simulated"];
+  if (isPriced && data.gpu_hours.unpriced >= 0.01) remarks.push(`plus ${gpuHours(data.gpu_hours.unpriced)} GPU-hours with no price`);
   const shareOf = (use) => percent(amounts.total ? amounts[use] / amounts.total : null);
   return [
     stat("This month", isPriced ? money(data.total) : [gpuHours(amounts.total), h("small", " GPU-hours")], remarks.filter(Boolean).join(" · ")),
