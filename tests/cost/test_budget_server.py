@@ -49,7 +49,8 @@ def test_it_warns_then_refuses_new_work_then_stops_work_and_all_resumes_with_the
         return "the budget of pool local" in (stack.client.run(run).detail or "")
 
     stack.write_model(answer="os._exit(3) if instance == 'crash' else os.getpid()")
-    assert "is 90% spent: 90 of 100 a day" in apply("100 a day")
+    assert "is at least 80% spent" in apply("100 a day")
+    assert len(events(stack, "is 90% spent: 90 of 100 a day")) == 1
     pid = stack.predict("kept")
     stack.run("run", "train", "--detach")
     stack.reach("train")

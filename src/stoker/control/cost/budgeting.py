@@ -78,7 +78,8 @@ class Budgets:
         used = {None, *own, *(spec.pool for spec in project.endpoints.values()), *(t.pool for _, t in project.tasks())}
         notes, is_news = [], bool(update.pools or update.rebudgeted_pools or "budget" in update.server_keys)
         for standing in (each for each in self._standings(budgets) if each.allotment.pool in used):
-            notes += [in_words(standing)] * (standing.state != "ok")
+            # A dry run's notes are shown along with the real one's, and only those that are alike are merged.
+            notes += [in_words(standing, is_exact=False)] * (standing.state != "ok")
             if is_news and standing.allotment.pool in own:
                 notes += cautions(standing.allotment, layout, self._priced())
         return notes

@@ -38,16 +38,17 @@ def news_of(standings: Sequence[Standing], told: Told) -> tuple[list[str], Told]
     return news, Told(tuple(warned[-_MOST_REMEMBERED:]), tuple(barring.items()))
 
 
-def in_words(standing: Standing) -> str:
-    """Of one that warns, or is spent."""
+def in_words(standing: Standing, is_exact: bool = True) -> str:
+    """Of one that warns, or is spent. Unless it is exact, it reads the same a moment later."""
     allotment, budget = standing.allotment, standing.allotment.budget
     name, spent = allotment.name[0].upper() + allotment.name[1:], format_amount(standing.spent)
+    figures = f"{spent} of {budget}" if is_exact else f"the limit is {budget}"
     then = "running work is stopped" if budget.stop_work else "new work is refused"
     if standing.state == "spent":
         rest = "" if budget.stop_work else ", and what runs goes on spending"
-        return f"{name} is spent: {spent} of {budget}. Now {then}{rest}. {allotment.fix}"
-    share = int(100 * standing.spent / budget.limit)
-    return f"{name} is {share}% spent: {spent} of {budget}. At the limit {then}, until {allotment.end}."
+        return f"{name} is spent: {figures}. Now {then}{rest}. {allotment.fix}"
+    share = int(100 * standing.spent / budget.limit) if is_exact else f"at least {100 * budget.warn_at:g}"
+    return f"{name} is {share}% spent: {figures}. At the limit {then}, until {allotment.end}."
 
 
 def cautions(allotment: Allotment, layout: Layout, priced: Collection[str]) -> Iterator[str]:
