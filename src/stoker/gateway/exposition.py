@@ -30,6 +30,7 @@ def histograms(
     template = f"{buckets}{name}_count{{\0}} %d\n{name}_sum{{\0}} %r\n"
     parts, places = [f"# HELP {name} {meaning}\n# TYPE {name} histogram\n"], list[int]()
     for values, histogram in samples:
+        histogram.settle()
         if histogram.total:
             places = places or [*(bisect_left(histogram.bounds, bound) for bound in bounds), -1, -1]
             counts = list(accumulate(histogram.counts))

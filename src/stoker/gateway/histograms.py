@@ -1,13 +1,14 @@
 """Counts of values by size, cheap enough to take one for every request."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 STEP_SECONDS = 15
 STEPS = 20
+_GATHER_SECONDS = 0.02
 
 # Ten to a decade, from 0.1 ms to 800 s, so that a quantile is never out by more than a third.
 _FINE = tuple(float(f"{step}e{power}") for power in range(-4, 3) for step in (1, 1.25, 1.6, 2, 2.5, 3, 4, 5, 6, 8))
@@ -24,6 +25,9 @@ class Histogram:
     def add(self, value: float) -> None:
         self.counts[bisect_left(self.bounds, value)] += 1
         self.total += value
+
+    def settle(self) -> None:
+        """Call this before reading it."""
 
 
 class Step(NamedTuple):
@@ -45,23 +49,37 @@ class Recent(NamedTuple):
 class Latency(Histogram):
     """It also knows its last few minutes, and needs no timer for that."""
 
-    __slots__ = ("_before", "_step_ends")
+    __slots__ = ("_before", "_gathered", "_settle_at")
 
     def __init__(self) -> None:
         super().__init__(_FINE)
         self._before: deque[tuple[int, list[int]]] = deque(maxlen=STEPS)  # each step with requests, as it began
-        self._step_ends = -math.inf
+        self._gathered: list[float] = []
+        self._settle_at = -math.inf
 
     def add_span(self, began: float, now: float) -> None:
-        if now >= self._step_ends:
+        if now >= self._settle_at:
+            self.settle()
             step = int(now // STEP_SECONDS)
-            self._before.append((step, self.counts.copy()))
-            self._step_ends = (step + 1) * STEP_SECONDS
-        seconds = now - began
-        self.counts[bisect_left(_FINE, seconds)] += 1
-        self.total += seconds
+            if not self._before or self._before[-1][0] != step:
+                self._before.append((step, self.counts.copy()))
+            self._settle_at = min(now + _GATHER_SECONDS, (step + 1) * STEP_SECONDS)
+        self._gathered.append(now - began)
+
+    def settle(self) -> None:
+        """Sorting many values costs less than finding the bucket of each."""
+        values, start = self._gathered, 0
+        values.sort()
+        while start < len(values):
+            bucket = bisect_left(_FINE, values[start])
+            end = bisect_right(values, _FINE[bucket]) if bucket < len(_FINE) else len(values)
+            self.counts[bucket] += end - start
+            start = end
+        self.total += sum(values)
+        values.clear()
 
     def recent(self, now: float) -> Recent:
+        self.settle()
         first = int(now // STEP_SECONDS) - STEPS + 1
         steps, after = [Step(0, None, None)] * STEPS, self.counts
         for step, before in reversed(self._before):
