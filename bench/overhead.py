@@ -21,7 +21,7 @@ from bench.server import PATIENCE, Server
 
 SHIPPED, BARE = "With accounting and metrics", "Without them"
 
-_ROUNDS_PER_REPEAT = 3  # for each pair of processes
+_ROUNDS_PER_REPEAT = 6  # for each pair of processes
 _SCRAPE_SECONDS = 1  # Prometheus's own default is a minute
 _SIGNS = ("stoker_cost_total", "stoker_request_duration_seconds_count")
 
