@@ -123,8 +123,8 @@ def _print_plan(plan: "Plan", ahead: "Plan | None", dry_run: bool) -> None:
 def _costs(plan: "Plan") -> list[str]:
     """An estimate begins with its pool's prices."""
     lines = [line for estimate in plan.estimates for line in estimate.lines]
-    said = {line.strip() for line in lines}
-    return [*(price for price in plan.prices if price not in said), *lines]
+    subjects = {line.strip().partition(":")[0] for line in lines}
+    return [*(price for price in plan.prices if price.partition(":")[0] not in subjects), *lines]
 
 
 def _show(progress: Progress, open_: Sequence["Workload"]) -> None:

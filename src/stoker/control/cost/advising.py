@@ -2,12 +2,12 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from stoker.control.cost.estimating import tenancies
 from stoker.control.cost.traffic import server_zone
-from stoker.core.cost.entries import HOUR
+from stoker.core.cost.entries import HOUR, Entry
 from stoker.core.cost.forecast import Tenancy
 from stoker.core.cost.holders import Holder
 from stoker.core.cost.proposals import Proposed, propose
@@ -25,22 +25,27 @@ if TYPE_CHECKING:
 Advice = tuple[list[Waste], list[Proposal]]
 
 
-async def advise(control: "Control", since: float, until: float) -> Advice:
-    """Each with the largest first. Proposals go by the last weeks' traffic, whatever the period."""
+async def advise(control: "Control", since: float, until: float, totals: Sequence[Entry] | None = None) -> Advice:
+    """Each with the largest first. Proposals go by the last weeks' traffic, whatever the period.
+
+    `totals` are all of the ledger's for the period, if the caller has read them already.
+    """
+    if totals is None:
+        totals = await control.store.run(ledger.totals, since, until)
     registry, layout = control.registry, control.room.layout
     versions = [each.rollout.newest.version for each in registry.endpoints.values()]
     applied = tenancies(versions, registry.definitions.values(), layout, layout.pools, control.meter.bills)
-    return await control.store.run(advice_from, applied, layout, since, until, time.time())
+    return await control.store.run(advice_from, totals, applied, layout, time.time())
 
 
 def advice_from(
-    database: sqlite3.Connection, applied: Mapping[str, Tenancy], layout: Layout, since: float, until: float, now: float
+    database: sqlite3.Connection, totals: Sequence[Entry], applied: Mapping[str, Tenancy], layout: Layout, now: float
 ) -> Advice:
     """On the store's thread, so that the gateway goes on meanwhile."""
     holders = [each for tenancy in applied.values() for each in tenancy.holders]
     endpoints = [each for each in holders if each.cards and isinstance(each.spec, EndpointSpec)]
     histories = {each.name: traffic.history(database, each.name, now) for each in endpoints}
-    found = waste(ledger.totals(database, since, until), applied, histories, layout)
+    found = waste(totals, applied, histories, layout)
     proposals = (_proposal(each, _proposed(each, histories[each.name])) for each in endpoints)
     return list(map(_shown, found)), sorted(filter(None, proposals), key=lambda each: -each.gpu_hours_freed)
 

@@ -111,6 +111,11 @@ def card_price(tenancy: Tenancy) -> float | None:
     return tenancy.node_price
 
 
+def _upkeep(pool: RentedPoolSpec) -> float:
+    cloud: Cloud = "aws" if pool.kind == "aws" else "gcp"
+    return disk_price(cloud, pool.disk) + address_price(cloud) * pool.static_ip
+
+
 def _priced(tenancy: Tenancy, gpu_hours: float) -> Amount:
     return Amount(gpu_hours, None if (price := card_price(tenancy)) is None else price * gpu_hours)
 
@@ -135,9 +140,7 @@ def _of_a_vm(tenancy: Tenancy, pool: RentedPoolSpec, held: Sequence[Spans]) -> A
     running = _priced(tenancy, hours * tenancy.cards)
     if running.money is None or not tenancy.holders:
         return running
-    cloud: Cloud = "aws" if pool.kind == "aws" else "gcp"
-    upkeep = disk_price(cloud, pool.disk) + address_price(cloud) * pool.static_ip
-    return Amount(running.gpu_hours, running.money + upkeep * HOURS_A_MONTH)
+    return Amount(running.gpu_hours, running.money + _upkeep(pool) * HOURS_A_MONTH)
 
 
 def _on_a_platform(pool: PlatformPoolSpec, held: Sequence[tuple[Holder, float]]) -> Amount:

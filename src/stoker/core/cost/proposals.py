@@ -98,21 +98,21 @@ def _shifts(watched: Sequence[int], used: Sequence[int]) -> Iterator[Shift]:
     cut = min(range(24), key=lambda hour: (sum(by_hour[(hour + near) % 24] for near in range(-2, 2)), hour))
     if 2 * sum(by_hour[:cut]) > sum(by_hour) and by_hour[0] * by_hour[-1] == 0:
         cut -= 24  # most of the work comes before the cut, and belongs to that day
-
-    def at(counts: Sequence[int], day: int, hour: int) -> int:
-        return counts[(day * 24 + cut + hour) % HOURS_A_WEEK]
-
+    seen_on, used_on = (_by_day(counts, cut) for counts in (watched, used))
     for group in (range(5), range(5, 7)):
-        totals = {day: sum(at(used, day, hour) for hour in range(24)) for day in group}
-        days = [day for day in group if totals[day] >= _USUAL * max(totals.values())]
-        hits = [sum(at(used, day, hour) for day in days) for hour in range(24)]
-        usual = [
-            hour for hour in range(24) if hits[hour] >= max(2, _USUAL * sum(at(watched, day, hour) for day in days))
-        ]
+        busiest = max(sum(used_on[day]) for day in group)
+        days = [day for day in group if sum(used_on[day]) >= _USUAL * busiest]
+        seen, hits = (list(map(sum, zip(*(on[day] for day in days), strict=True))) for on in (seen_on, used_on))
+        usual = [hour for hour in range(24) if hits[hour] >= max(2, _USUAL * seen[hour])]
         for first, end in _bridged(usual):
             if sum(hits[first:end]) >= _LEAST_USED:
                 for day in days:
                     yield from _shifts_from(day * 24 + cut + first, end - first)
+
+
+def _by_day(counts: Sequence[int], cut: int) -> list[list[int]]:
+    week = [*counts[cut:], *counts[:cut]]
+    return [week[day * 24 : day * 24 + 24] for day in range(7)]
 
 
 def _shifts_from(hour_of_week: int, hours: int) -> list[Shift]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
-from itertools import groupby
 
 from stoker.core.hours import windows, zone_of
 from stoker.spec.schedule import Schedule
@@ -35,7 +34,7 @@ class History:
     def days_seen(self) -> int:
         return self.watched.bit_count() // QUARTERS_A_DAY
 
-    @property
+    @cached_property
     def requests(self) -> int:
         return sum(self.counts) + self.counts.count(UNWATCHED)
 
@@ -59,12 +58,9 @@ class History:
 
     def by_hour(self, zone: str) -> tuple[list[int], list[int]]:
         """For each hour of the week, how many times it was watched, and how many times it had a request."""
-        watched, used = [0] * HOURS_A_WEEK, [0] * HOURS_A_WEEK
-        for hour, quarters in enumerate(_hours(zone, self.start, len(self.counts))):
-            for each in quarters:
-                watched[hour] += bool(self.watched & each)
-                used[hour] += bool(self.used & each)
-        return watched, used
+        hours = _hours(zone, self.start, len(self.counts))
+        watched, used = (each | each >> 1 | each >> 2 | each >> 3 for each in (self.watched, self.used))
+        return [(watched & hour).bit_count() for hour in hours], [(used & hour).bit_count() for hour in hours]
 
     def _spans(self, schedule: Schedule) -> list[tuple[int, int]]:
         return _spans(schedule, self.start, len(self.counts))
@@ -84,9 +80,9 @@ def _slots(zone: str, start: float, count: int) -> list[int]:
 
 
 @lru_cache(maxsize=32)
-def _hours(zone: str, start: float, count: int) -> list[list[int]]:
-    """For each hour of the week, the quarter-hours of each time that it came."""
-    found: list[list[int]] = [[] for _ in range(HOURS_A_WEEK)]
-    for hour, quarters in groupby(enumerate(_slots(zone, start, count)), lambda each: each[1] // 4):
-        found[hour].append(sum(1 << at for at, _ in quarters))
+def _hours(zone: str, start: float, count: int) -> list[int]:
+    """For each hour of the week, the quarter-hours at which it began."""
+    found = [0] * HOURS_A_WEEK
+    for at, slot in enumerate(_slots(zone, start, count)):
+        found[slot // 4] |= (slot % 4 == 0) << at
     return found
