@@ -6,8 +6,6 @@ Times are ISO 8601 with an offset. Later versions may add fields.
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from stoker.views.cost import Estimate
-
 RunKind = Literal["job", "pipeline", "sweep", "deploy"]
 RunState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 # A job or a pipeline is in the state of its latest run, or `idle` if it has had none.
@@ -169,6 +167,24 @@ class Change:
     action: Literal["create", "update", "remove", "unchanged"]
     details: list[str] = field(default_factory=list)
     revision: int | None = None
+
+
+@dataclass(frozen=True)
+class MonthlyRange:
+    """With no requests and no runs, and with all that the file allows. Money is null where there is no price."""
+
+    least: float | None
+    most: float | None
+    least_gpu_hours: float
+    most_gpu_hours: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    pool: str
+    before: MonthlyRange
+    after: MonthlyRange
+    lines: list[str]  # as `stoker apply` prints it
 
 
 @dataclass(frozen=True)

@@ -72,24 +72,6 @@ class Traffic:
 
 
 @dataclass(frozen=True)
-class MonthlyRange:
-    """With no requests and no runs, and with all that the file allows. Money is null where there is no price."""
-
-    least: float | None
-    most: float | None
-    least_gpu_hours: float
-    most_gpu_hours: float
-
-
-@dataclass(frozen=True)
-class Estimate:
-    pool: str
-    before: MonthlyRange
-    after: MonthlyRange
-    lines: list[str]  # as `stoker apply` prints it
-
-
-@dataclass(frozen=True)
 class Budget:
     pool: str | None  # null for the whole server's
     limit: float

@@ -1,5 +1,6 @@
 """What a change does to the month's cost of each pool that it touches."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -17,9 +18,10 @@ from stoker.core.shared_cards import footing_of
 from stoker.spec.errors import SpecError
 from stoker.spec.job import JobSpec
 from stoker.spec.kinds import DefinedSpec, cron_of
+from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import KubernetesPoolSpec
-from stoker.views.cost import Estimate, MonthlyRange
+from stoker.views import Estimate, MonthlyRange
 
 
 def estimates(
@@ -110,7 +112,8 @@ def _estimate(
         return None
     lines = list(_price_lines(name, after, new_holders)) if after else [f"Pool {name} is removed."]
     lines += [f"  {line}" for line in describe(old, before.pool if before else None, new, after)]
-    if after and run_by_hand:
+    never_stops = after and isinstance(after.pool, RentedPoolSpec) and after.pool.stop_after == math.inf
+    if after and run_by_hand and not never_stops:
         lines.append(f"  {by_hand(after, run_by_hand)}")
     return Estimate(name, _shown(old), _shown(new), lines)
 

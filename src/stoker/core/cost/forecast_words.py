@@ -41,7 +41,7 @@ def by_hand(tenancy: Tenancy, names: Sequence[str]) -> str:
         return f"{name} (no `timeout`)" if most is None else f"{name} (up to {_amount(most, tenancy.pool)})"
 
     shown = [*map(limit, names[:_MOST_RUNS]), *names[_MOST_RUNS:]]
-    return f"Each `stoker run` is extra, by this estimate: {listed(shown, _MOST_RUNS + 1)}."
+    return f"Runs by hand are extra, estimated for each: {listed(shown, _MOST_RUNS + 1)}."
 
 
 def _scope(after: Range, pool: PoolSpec) -> str:
