@@ -143,6 +143,5 @@ def _labelled(label: str, text: str) -> list[str]:
 def _wrapped(text: str, first: str = "") -> list[str]:
     """What is in backticks stays on one line, so that it can be copied."""
     joined = re.sub(r"`[^`]*`", lambda code: code[0].replace(" ", "\0"), text)
-    indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
-    lines = textwrap.wrap(joined, WIDTH, **indents, break_long_words=False, break_on_hyphens=False)
-    return [line.replace("\0", " ") for line in lines]
+    wrapper = textwrap.TextWrapper(WIDTH, first, " " * len(first), break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in wrapper.wrap(joined)]
