@@ -4,7 +4,7 @@ export function linearScale(values, { fromZero = false, isWhole = false } = {}) 
   let [least, most] = extent(fromZero ? [0, ...values] : values);
   if (most - least <= Math.abs(most) * 1e-9) {
     const margin = isWhole ? 1 : Math.abs(most) / 10 || 1;
-    [least, most] = [fromZero ? least : least - margin, most + margin];
+    [least, most] = [fromZero ? least : least - margin, Math.min(most + margin, Number.MAX_VALUE)];
   }
   const step = Math.max(roundStep(most / 5 - least / 5), isWhole ? 1 : Number.MIN_VALUE);
   const [first, last] = [Math.floor(least / step + 1e-9), Math.ceil(most / step - 1e-9)];

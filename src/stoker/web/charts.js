@@ -72,7 +72,7 @@ function chart({ label, y, ticks, keys, nearest, picked, onPick, onOpen }, conte
   const onpointerleave = (event) => event.pointerType === "mouse" && onPick(undefined);
   const onclick = (event) => event.pointerType !== "touch" && under(event) !== undefined && onOpen?.(under(event));
   const handlers = { onkeydown, onpointermove, onpointerdown: onpointermove, onpointerleave, onclick, onblur: () => onPick(undefined) };
-  const margin = `${Math.max(...y.ticks.map((tick) => y.text(tick).length)) + 1.5}ch`;
+  const margin = `${Math.max(...y.ticks.map((tick) => y.text(tick).length)) + 2}ch`;
   return h(".chart", {
     role: "application", tabindex: 0, "aria-roledescription": "chart", "aria-label": `${label}. The arrow keys read its values.`,
     class: onOpen && keys.includes(picked) && "leads", style: { "padding-left": margin }, ...handlers,

@@ -2,8 +2,9 @@
 
 import { copyButton } from "../acting.js";
 import { h } from "../dom.js";
-import { count, gpuHours, money, percent } from "../format.js";
+import { gpuHours, money, percent } from "../format.js";
 import { badge, empty, panel, prose, tag, when } from "../parts.js";
+import { addressOf } from "../router.js";
 
 const WASTE_SHOWN = 2;
 const PERIODS = { day: "today", week: "this week", month: "this month" };
@@ -24,8 +25,7 @@ export function savings({ total, gpu_hours: spent, savings: saved }, isOfAWorklo
 
 export function waste(found) {
   const item = (each) => h("li", { key: each.what },
-    h(".row", h("strong.amount", each.cost === null ? hours(each.gpu_hours) : money(each.cost)), each.stops_the_bill && tag("the fix lowers the bill")),
-    h("p", prose(each.what)),
+    h(".cost-item", h("strong", prose(each.what), " ", each.stops_the_bill && tag("the fix lowers the bill")), h("span.amount", each.cost === null ? hours(each.gpu_hours) : money(each.cost))),
     h("p.muted", prose(each.fix)),
     each.line && toCopy(each.line, `Copy the line for ${each.workload ?? each.pool}`));
   const [first, rest] = [found.slice(0, WASTE_SHOWN), found.slice(WASTE_SHOWN)];
@@ -36,8 +36,9 @@ export function waste(found) {
 
 export function proposals(found) {
   const item = (each) => h("li", { key: each.workload },
-    h(".row", h("a.amount", { href: `#/endpoints/${encodeURIComponent(each.workload)}` }, each.workload), tag(`frees ${gpuHours(each.gpu_hours_freed)} GPU-hours a month`)),
-    h("p", `These hours cover ${percent(Math.floor(100 * each.requests_covered) / 100)} of its requests in ${count(each.days_seen, "day")}.`),
+    h(".cost-item",
+      h("strong", h("a", { href: addressOf({ kind: "endpoint", name: each.workload }) }, each.workload)),
+      h("span.amount", gpuHours(each.gpu_hours_freed), h("small", " GPU-h freed a month"))),
     h("p.muted", prose(each.note)),
     toCopy(each.lines.join("\n"), `Copy the schedule for ${each.workload}`));
   return found.length > 0 && panel("Proposed schedules", {}, h("ul.cost-items", found.map(item)));

@@ -7,7 +7,7 @@ import { callout, choice, empty, heading, loaded, panel, prose, stat, tag } from
 import { budgets, proposals, savings, waste } from "./cost-advice.js";
 import { breakdownView } from "./cost-breakdown.js";
 import { timeView } from "./cost-time.js";
-import { HOURS, MONEY } from "./cost-uses.js";
+import { HOURS, LEAST_HOURS, MONEY } from "./cost-uses.js";
 
 const PERIODS = [["today", "Today"], ["7d", "7 days"], ["30d", "30 days"], ["month", "This month"], ["last-month", "Last month"], ["year", "This year"]];
 const GROUPINGS = ["workload", "step", "owner", "project", "pool", "machine", "card"];
@@ -70,10 +70,10 @@ export default function (page) {
 }
 
 function unpriced({ total, gpu_hours: hours, unpriced_pools: pools }) {
-  if (!hours.unpriced) return null;
-  const cause = `${pools.length > 1 ? "Pools" : "Pool"} ${pools.join(", ")} had no price`;
-  const effect = total === null ? "so this is in GPU-hours" : `so the money leaves out ${gpuHours(hours.unpriced)} GPU-hours`;
-  return callout("info", prose(`${cause}, ${effect}. In stoker.yaml, a pool takes a \`price\` for each card-hour.`));
+  if (!hours.unpriced || (total !== null && !pools.length && hours.unpriced < LEAST_HOURS)) return null;
+  const effect = total === null ? "This time had no price, so it is shown in GPU-hours." : `The money leaves out ${gpuHours(hours.unpriced)} GPU-hours that had no price.`;
+  const fix = pools.length > 0 && ` To count money, give ${pools.length > 1 ? "pools" : "pool"} ${pools.join(", ")} a \`price\` for each card-hour in stoker.yaml.`;
+  return callout("info", effect, fix && prose(fix));
 }
 
 function totals(cost, unit) {

@@ -27,7 +27,7 @@ export default function (page) {
     return [
       heading("Notebooks", {
         note: all.length > 0 && `${up.length} of ${all.length} running, ${holding.length} on a GPU`,
-        actions: (all.length > FEW || page.query.find) && search("Filter by name, owner or state", page.query.find, (find) => page.setQuery({ find })),
+        actions: (all.length > FEW || page.query.find) && search("Filter notebooks", page.query.find, (find) => page.setQuery({ find })),
       }),
       notebooks.data ? loaded(notebooks, list) : h(".panel", loaded(notebooks, list)),
     ];

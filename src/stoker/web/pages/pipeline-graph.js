@@ -7,6 +7,7 @@ import { glyph, holdsCards, runAddress, timeTaken, toneOfRun } from "./run-parts
 
 const MOST_ROOMY = 24; // steps, above which each has a single line
 const MARGIN = 12;
+const TIP = 8; // an edge runs straight for this long before its arrow
 const LETTER = 7.6; // of the monospaced names
 const FRAME_HEIGHT = 560;
 
@@ -65,13 +66,13 @@ function bothWays(steps) {
   const box = { isRoomy, letters, width: Math.ceil(Math.max(isRoomy ? 204 : 0, letters * LETTER + 84)), height: isRoomy ? 56 : 28 };
   return [true, false].map((isAcross) => {
     const [along, side] = isAcross ? [box.width, box.height] : [box.height, box.width];
-    const gap = isAcross ? 48 : 32;
+    const gap = isAcross ? 56 : 40;
     const { places, breadth } = spread(layers, side, isRoomy ? 14 : 8);
     const turned = (deep, wide) => (isAcross ? [deep, wide] : [wide, deep]).map((each) => Math.round(each + MARGIN));
     const start = (point) => point.depth * (along + gap);
     const curve = (from, to) => {
-      const middle = start(to) - gap / 2;
-      return `C${turned(middle, places.get(from))} ${turned(middle, places.get(to))} ${turned(start(to), places.get(to))}`;
+      const [middle, end] = [start(to) - (gap + TIP) / 2, start(to) - TIP];
+      return `C${turned(middle, places.get(from))} ${turned(middle, places.get(to))} ${turned(end, places.get(to))}L${turned(start(to), places.get(to))}`;
     };
     const line = (path) => path.slice(1).map((to, at) => `${at ? "L" : "M"}${turned(start(to) - gap, places.get(path[at]))}${curve(path[at], to)}`).join("");
     const tip = (end) => `M${turned(start(end) - 5, places.get(end) - 4)}L${turned(start(end), places.get(end))} ${turned(start(end) - 5, places.get(end) + 4)}`;

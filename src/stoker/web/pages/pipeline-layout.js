@@ -85,7 +85,10 @@ function withoutImplied(steps) {
   const ancestors = new Map();
   const direct = new Map();
   for (const { name, after } of steps) {
-    const implied = new Set(after.flatMap((each) => [...ancestors.get(each)]));
+    const implied = new Set();
+    for (const each of after.toSorted((a, b) => ancestors.get(b).size - ancestors.get(a).size)) {
+      if (!implied.has(each)) ancestors.get(each).forEach((earlier) => implied.add(earlier));
+    }
     ancestors.set(name, new Set([...implied, ...after]));
     direct.set(name, [...new Set(after)].filter((each) => !implied.has(each)));
   }

@@ -17,6 +17,7 @@ export function pipelineView() {
   return (run, cost) => {
     const costOf = (step) => cost?.steps.has(step.name) && costText(cost.steps.get(step.name));
     const shapes = [["graph", "Graph"], graph.isLarge(run.parts) && ["whole", "Whole graph"], ["table", "Table"]].filter(Boolean);
+    if (!shapes.some((each) => each[0] === shape)) shape = "graph";
     const actions = choice("Show the steps as", shapes, shape, (value) => (shape = value));
     return panel("Steps", { note: tally(run.parts), actions },
       shape === "table" ? stepTable(run.parts, costOf) : [graph.view(run.parts, costOf, shape === "whole"), troubles(run.parts)]);

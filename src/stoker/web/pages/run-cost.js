@@ -21,26 +21,22 @@ export function costLoader() {
   return async (run) => {
     if (!run.started_at || run.parent) return null;
     const until = new Date((run.ended_at ? Date.parse(run.ended_at) : Math.max(Date.now(), Date.parse(run.started_at))) + 1).toISOString();
-    const cost = await get("cost", { workload: run.name, by: "step", since: run.started_at, until, advice: false }).catch(unlessUnknown);
-    if (!cost?.groups.length) return null;
+    const cost = await get("cost", { by: "step", since: run.started_at, until, advice: false });
+    const lines = cost.groups.filter((line) => line.name.split(".")[0] === run.name);
+    if (!lines.length) return null;
     const span = [Date.parse(cost.since), Date.parse(cost.until)];
     const listed = await get("runs", { name: run.name, limit: MOST_LISTED });
     const others = listed.filter((each) => each.id !== run.id && weight(each, span) > 0);
     if (listed.length === MOST_LISTED && Date.parse(listed.at(-1).created_at) > span[0]) return null;
     if (run.kind === "pipeline" && others.length > MOST_PIPELINES) return null;
-    return shareOut(cost, run, await Promise.all(others.map(withSteps)), span);
+    return shareOut(lines, run, await Promise.all(others.map(withSteps)), span);
   };
 }
 
-/** A name that was never applied is not in the ledger until it has held a card. */
-function unlessUnknown(error) {
-  if (error.status !== 404) throw error;
-}
-
-function shareOut(cost, run, others, span) {
+function shareOut(lines, run, others, span) {
   const steps = new Map();
   let isSplit = false;
-  for (const line of cost.groups) {
+  for (const line of lines) {
     const step = line.name.split(".")[1] ?? "";
     const weightOf = (each) => {
       if (each.kind === "pipeline") return weight(each.parts.find((part) => part.name === step), span);
@@ -54,7 +50,7 @@ function shareOut(cost, run, others, span) {
   }
   const sum = (key) => [...steps.values()].reduce((total, each) => (each[key] === null ? total : total + each[key]), null);
   const whole = { money: sum("money"), hours: sum("hours"), unpriced: sum("unpriced") };
-  return steps.size ? { steps, whole, isSplit, isSimulated: cost.is_simulated } : null;
+  return steps.size ? { steps, whole, isSplit, isSimulated: lines.some((line) => line.is_simulated) } : null;
 }
 
 function weight(part, [since, until]) {

@@ -43,7 +43,7 @@ export const timeTaken = (run) => duration(secondsOf(run));
 /** Such as "3 succeeded · 1 running". */
 export function tally(parts) {
   const groups = Map.groupBy(parts, (part) => part.state);
-  return Object.keys(LOOKS).filter((state) => groups.has(state)).map((state) => `${groups.get(state).length} ${state}`).join(" · ");
+  return Object.keys(LOOKS).filter((state) => groups.has(state)).map((state) => `${groups.get(state).length}\u00a0${state}`).join(" · ");
 }
 
 export function cancelButton(run, kind) {

@@ -15,7 +15,7 @@ import { sweepView } from "./sweep.js";
 
 export default function (page) {
   // The address may hold a name, which means its latest run. The page stays with the one that it found.
-  const poll = page.poll((before) => get(path`runs/${before?.id ?? page.params.run}`), 2);
+  const poll = page.poll((before) => (before && !isUnfinished(before) ? before : get(path`runs/${before?.id ?? page.params.run}`)));
   const views = { pipeline: pipelineView(), sweep: sweepView(page) };
   const loadCost = costLoader();
   let log, cost, costIsOf;
@@ -42,12 +42,13 @@ export default function (page) {
   return () => (poll.data && poll.error?.status !== 404 ? loaded(poll, view) : [heading("Run", { back: ["Jobs", "#/jobs"] }), h(".panel", loaded(poll, view))]);
 }
 
-function news({ state, detail, notice }) {
+function news({ kind, state, detail, notice }) {
   const tone = { failed: "bad", queued: "warn", running: "warn" }[state] ?? "plain";
-  const lead = { failed: "It failed: ", cancelled: "It was cancelled: " }[state];
-  const sentence = detail && (lead ? detail : detail.replace(/^waiting/, "Waiting").replace(/^stopping$/, "Stopping"));
+  const lead = { failed: "It failed: ", cancelled: "It was cancelled " }[state];
+  const sentence = state === "cancelled" ? `(${detail})` : lead ? detail : detail?.replace(/^(waiting|stopping)/, (word) => word[0].toUpperCase() + word.slice(1));
+  const isToldBelow = (kind === "sweep" && state === "succeeded" && detail?.startsWith("The best")) || (kind === "pipeline" && / \(step \S+\)$/.test(detail) && state === "running");
   return [
-    detail && callout(tone, lead && h("strong", lead), prose(sentence)),
+    detail && !isToldBelow && callout(tone, lead && h("strong", lead), prose(sentence)),
     notice && callout("warn", h("strong", "Notice: "), h("span.lines", prose(notice))),
   ];
 }
@@ -72,7 +73,7 @@ function details(run, cost) {
 }
 
 function spent({ whole, isSplit, isSimulated }) {
-  const basis = whole.money === null ? "Its pool has no price." : `A list-price estimate, for ${gpuHours(whole.hours)} GPU-hours.`;
+  const basis = whole.money === null ? "Its pool has no price." : `${gpuHours(whole.hours)} GPU-hours, estimated at list prices.`;
   return [costText(whole), " ", isSimulated && tag("simulated"), h(".remark", basis, isSplit && " Split by time with its other runs in those hours.")];
 }
 

@@ -64,14 +64,14 @@ export default function (page) {
     }
     return [
       choice("State", options, state, (value) => filter({ state: value })),
-      listed.length ? table("Runs", runColumns(), listed.slice(0, shown), (run) => run.id) : empty("No run matches", "Try other words, or another state."),
+      listed.length ? h(".run-list", table("Runs", runColumns(), listed.slice(0, shown), (run) => run.id)) : empty("No run matches", "Try other words, or another state."),
       showMore(shown, listed.length, () => (shown += 2 * RUNS_SHOWN)),
       !isWhole && shown >= listed.length && h(".more", h("span.muted", `Of the newest ${number(read)} runs`), h("button", { onclick: readMore }, "Look further back")),
     ];
   }
 
   return () => [
-    heading(name ?? "Jobs", { back: name && ["Jobs", "#/jobs"], actions: search("Filter by name, owner or text", page.query.find, (find) => filter({ find })) }),
+    heading(name ?? "Jobs", { back: name && ["Jobs", "#/jobs"], actions: search("Filter jobs and runs", page.query.find, (find) => filter({ find })) }),
     panel("Jobs and pipelines", {}, loaded(defined, definitions)),
     panel("Runs", {}, loaded(history, runs)),
     starting.dialog(),
@@ -81,15 +81,17 @@ export default function (page) {
 const actionsColumn = (buttons) => ({ title: h("span.unseen", "Actions"), class: "tight", cell: (row) => h(".row-actions", buttons(row)) });
 
 function runColumns() {
-  const remarks = (run) => [run.detail && h(".remark", prose(run.detail)), run.notice && h(".remark.notice", "It ", prose(run.notice))];
+  const detail = (run) => run.detail && h(".remark", prose(run.state === "cancelled" ? `cancelled (${run.detail})` : run.detail));
+  const notice = (run) => run.notice && h(".remark.notice", prose(run.notice.replace(/^is queued, but take note: /, "")));
+  const figure = (title, cell, isKnown) => ({ title, numeric: true, class: "figure", cell: (run) => h("span", { class: !isKnown(run) && "none" }, cell(run)) });
   return [
-    { title: "Run", class: "named", cell: (run) => [runLink(run.id, run.label), " ", run.kind !== "job" && tag(run.kind), h(".only-narrow", remarks(run))] },
+    { title: "Run", class: "named", cell: (run) => [runLink(run.id, run.label), " ", run.kind !== "job" && tag(run.kind)] },
     { title: "State", class: "tight", cell: (run) => runBadge(run.state) },
-    { title: "Detail", optional: true, class: "told", cell: remarks },
-    { title: "GPUs", optional: true, numeric: true, cell: cards },
-    { title: "Duration", optional: true, numeric: true, cell: timeTaken },
-    { title: "Submitted", optional: true, numeric: true, cell: (run) => when(run.created_at) },
-    { title: "Owner", optional: true, cell: (run) => run.owner },
+    { title: "Detail", class: "told", cell: (run) => [detail(run), notice(run)] },
+    figure("GPUs", cards, (run) => run.gpus.length),
+    figure("Duration", timeTaken, (run) => run.started_at),
+    figure("Submitted", (run) => when(run.created_at), () => true),
+    { title: "Owner", class: "figure", cell: (run) => run.owner },
     !isReadOnly() && actionsColumn((run) => cancelButton(run, "small")),
   ].filter(Boolean);
 }
