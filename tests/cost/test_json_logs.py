@@ -69,7 +69,7 @@ def test_a_server_logs_a_failed_request_under_its_id_and_remembers_the_format(st
     failed = {each["request_id"]: each for each in records(printed) if "request_id" in each}
     assert [(each["workload"], each["level"], each["status"]) for each in failed.values()] == [("a", "error", 500)] * 3
     assert failed[made]["traceback"].endswith("RuntimeError: ***")
-    assert failed["again"]["message"] == "request again failed with 500: The model failed: RuntimeError: ***"
+    assert failed["again"]["message"] == "request again failed with 500: The model failed: RuntimeError"
     assert failed["stream"]["traceback"].endswith("RuntimeError: midway")
     assert SECRET not in printed
     assert {"revision 1 is serving", "stopping"} <= {each["message"] for each in records(printed)}

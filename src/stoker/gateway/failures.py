@@ -1,6 +1,7 @@
 """Tells of requests that failed, but not so often that callers could flood a log."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from stoker.gateway.answers import Answer
 MOST_IN_A_SPELL = 10  # of the callers' faults, and as many of the others
 SPELL_SECONDS = 60
 _LONGEST_BODY = 8 << 10
+_EXCEPTION = re.compile(r"(?<=[.:] )([A-Z]\w*): .*")  # its words may quote the caller's data, so only its name is kept
 
 
 class Failure(NamedTuple):
@@ -65,4 +67,4 @@ def _reason_in(body: bytes) -> str:
         return ""
     while isinstance(found, dict):
         found = found.get("error") or found.get("message") or found.get("Message")
-    return " ".join(found.split()) if isinstance(found, str) else ""
+    return _EXCEPTION.sub(r"\1", " ".join(found.split())) if isinstance(found, str) else ""
