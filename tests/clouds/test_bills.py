@@ -14,6 +14,7 @@ from stoker.facts.machines import disk_price
 from stoker.pools.clouds.aws import states
 from stoker.pools.clouds.errors import CloudError, Fault
 from stoker.pools.clouds.gcp import instance as gcp
+from stoker.pools.machines import reporting
 from stoker.pools.machines.bills import of_rented
 from tests.clouds.make_believe import now
 from tests.clouds.test_lifecycle import HOUR, MINUTE, started, virtual
@@ -31,6 +32,7 @@ async def test_a_vm_bills_while_it_is_on_and_its_disk_while_it_is_there():
     assert [card.id for card in bill.cards] == [f"VM-burst-{at}" for at in range(4)]
 
     hold, _ = await world.use()
+    address = world.machine.records.tenancy.address
     assert (bill_of(world).power, bill_of(world).ran[-1][1]) == ("running", math.inf)
     assert bill_of(world, now() + 8 * HOUR) is None  # a laptop that wakes has to ask first
     world.refusals = {"*": CloudError(Fault.CREDENTIALS, "Expired.")}
@@ -40,7 +42,10 @@ async def test_a_vm_bills_while_it_is_on_and_its_disk_while_it_is_there():
     hold.release()
     await sleep(HOUR)
     assert (bill_of(world).power, bill_of(world).upkeep) == ("off", disk_price("aws", 200 << 30) + 0.005)
-    assert (world.machine.records.tenancy.address, bool(world.machine.records.rental.static_address)) == (None, True)
+    assert (reporting.of_rented(world.machine).state, reporting.of_rented(world.machine).address) == (
+        "stopped",
+        address,
+    )
 
     world.change(price=0.5)
     await world.use(job_seconds=HOUR)

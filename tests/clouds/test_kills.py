@@ -1,6 +1,7 @@
 """The real server against moto, killed at each call that goes into creating a VM."""
 
 import json
+import time
 
 import pytest
 
@@ -25,6 +26,7 @@ def test_there_is_exactly_one_vm_however_its_creation_is_cut_off(stack, aws):  #
         for has_had_its_effect in (False, True)
     ]
     stack.write(json.dumps({"pools": {"burst": POOL}, "endpoints": {"web": KEPT_RUNNING}}))
+    began = time.time()
     stack.start().client.apply(wait=False)
     for rule in held:
         rule.wait()
@@ -42,6 +44,10 @@ def test_there_is_exactly_one_vm_however_its_creation_is_cut_off(stack, aws):  #
     (instance,) = aws.instances(with_terminated=True)
     assert len({each["ClientToken"] for each in aws.called("RunInstances") if is_real(each)}) == 1
     assert (stack.client.machines()[0].id, len(aws.groups()), len(aws.volumes())) == (instance.id, 1, 1)
+
+    cost = wait_for(lambda: (found := stack.client.cost("7d", pool="burst", advice=False)).gpu_hours.total and found)
+    upkeep = cost.total - 0.526 * cost.gpu_hours.total  # of its disk and its address
+    assert 0 < upkeep < 0.03 * (time.time() - began) / 3600
 
     ending = aws.hold("TerminateInstances")
     stack.write(json.dumps({"jobs": {"other": {"run": "true"}}}))

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -79,13 +80,22 @@ def test_it_answers_stops_when_idle_wakes_again_and_powers_itself_off_without_it
     assert stack.predict("adder", 2) == 3
     assert (account.instances(with_terminated=True), instance.state) == ([instance], "running")
 
+    before, killed_at = stack.client.cost("7d", pool="burst"), time.time()
+    assert min(before.busy + before.idle, before.starting, before.savings.bill_stopped) > 0
     stack.kill()
     assert 0 < rented.lease() <= 900
     box.run("cut -d' ' -f1 /run/stoker-lease/lease | sed 's/$/ 1/' > /run/up && mv /run/up /run/stoker-lease/lease")
     wait_for(lambda: not box.is_on)
+    off_at = time.time()
     account.power_off(instance)
     stack.start()
     wait_for(lambda: rented.machine.state == "stopped")
+    cost = stack.client.cost("7d", pool="burst")
+    unwatched = (cost.gpu_hours.total - before.gpu_hours.total) * 3600
+    assert off_at - killed_at - 1 < unwatched < time.time() - killed_at + 1  # EC2 tells whole seconds
+    assert cost.busy + cost.idle + cost.starting + cost.unallocated == pytest.approx(cost.total)
+    always_on = cost.gpu_hours.total + cost.savings.stopped_gpu_hours
+    assert 0 < cost.total - 0.8048 * cost.gpu_hours.total < 0.022 * always_on  # its disk
 
 
 def test_a_preempted_job_resumes_from_its_checkpoint_on_a_new_machine_with_no_retries(rented, stack):

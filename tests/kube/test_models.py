@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.clouds.spending import spent
 from tests.environments.wheels import repack_the_workers_needs, write_wheel
 from tests.harness import wait_for
 from tests.kube.cluster import scarce_gpus
@@ -88,7 +89,7 @@ def test_a_model_with_a_pod_for_each_replica(lab):
 
 def test_three_models_on_one_gpu(lab, proxy, threads):
     lab.pool |= {"gpu_resource": (resource := scarce_gpus(node_2=1))}
-    lab.pool |= {"run_as_user": 4321}
+    lab.pool |= {"run_as_user": 4321, "price": 36}
     lab.namespace.kubectl("label", "namespace", lab.namespace.name, "pod-security.kubernetes.io/enforce=restricted")
     write_wheel(lab.project / "wheels", "greeter", "1.2")
     repack_the_workers_needs(lab.project / "wheels")
@@ -120,6 +121,8 @@ def test_three_models_on_one_gpu(lab, proxy, threads):
 
     lab.kill()
     assert lab.start().predict("b", 1) == first["b"]  # the same pod, and the same template
+    assert wait_for(lambda: "SIM-lab-0" in lab.run("cost", "--period", "7d", "--by", "card"))
+    assert spent(lab, "lab", 36)["b"] > 0
 
     with lab.traffic("b") as answers:  # the new pod can have the GPU only once the old one has gone
         lab.pool |= {"env": {"NAME": "changed"}}

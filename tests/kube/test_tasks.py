@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.clouds.spending import spent
 from tests.harness import wait_for
 from tests.jobs.conftest import output_of, until
 from tests.kube.cluster import NODES, PLAIN, TAINTED, kubectl, scarce_gpus
@@ -72,7 +73,7 @@ def test_jobs_go_on_with_no_server_and_are_found_again(lab):
     (lab.project / "set").mkdir()
     (lab.project / "set" / "a").write_text("data")
     trap = 'trap "echo saved > $STOKER_CHECKPOINT/late; exit 0" TERM'
-    lab.pool["gpu_resource"] = scarce_gpus(node_2=1)
+    lab.pool |= {"gpu_resource": scarce_gpus(node_2=1), "price": 36}
     lab.write(
         jobs={
             "train": {
@@ -100,6 +101,7 @@ def test_jobs_go_on_with_no_server_and_are_found_again(lab):
         lab.client.cancel(never.id)
         assert ended(lab, never).state == "cancelled"
         lab.client.set_secret("KEY", "the-second-value")
+        assert wait_for(lambda: lab.client.cost("7d", workload="train").busy)
         lab.kill()
         let_on(lab, "train")
         wait_for(lambda: [pod["status"]["phase"] for pod in pods_of(lab, "next")] == ["Failed"])
@@ -112,6 +114,8 @@ def test_jobs_go_on_with_no_server_and_are_found_again(lab):
         assert output_of(lab, train) == ["before ***", *map(str, range(1, 2001)), "after ***"]
         assert files_of(lab, train) == {"both": "shippeddata"}
         assert (output_of(lab, waiter), files_of(lab, waiter, checkpoint=True)) == (["waiting"], {"late": "saved\n"})
+        assert wait_for(lambda: lab.client.cost("7d", workload="next").total)
+        assert spent(lab, "lab", 36).keys() == {"train", "next"}
         require_no_leftovers(lab)
 
 

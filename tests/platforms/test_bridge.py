@@ -92,14 +92,16 @@ def failure(answer):
 
 def test_requests_share_a_connection_and_carry_fresh_credentials_and_none_of_the_callers(bridge):
     seen = []
+    traced = {"x-request-id": "7", "traceparent": "00-a-b-01", "tracestate": "a=b"}
     for _ in range(2):
         theirs = {"Authorization": "Bearer theirs", "Cookie": "c=d", "X-Goog-User-Project": "other"}
-        answer = send(bridge, "/a%20b?c=d", b"x,y", **theirs, **{"Content-Type": "text/csv"})
+        answer = send(bridge, "/a%20b?c=d", b"x,y", **theirs, **traced, **{"Content-Type": "text/csv"})
         assert (answer.status, answer.read(), answer.getheader("set-cookie")) == (200, b"x,y", None)
         seen += bridge.platform.seen
     first, second = seen
     assert (first.path, first.peer, first.headers["content-type"]) == ("/model/a%20b?c=d", second.peer, "text/csv")
     assert len({first.headers["authorization"], second.headers["authorization"], "Bearer theirs"}) == 3
+    assert {name: first.headers[name] for name in traced} == traced
     assert not {"cookie", "x-goog-user-project"} & set(map(str.lower, second.headers))
 
 

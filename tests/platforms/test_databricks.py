@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.clouds.spending import spent
 from tests.harness import wait_for
 from tests.jobs.conftest import Gate, output_of, until
 from tests.notebooks.lab import Lab
@@ -121,6 +122,7 @@ def test_a_killed_server_finds_its_run_its_cluster_and_its_serving_endpoint_agai
         notebooks={"desk": {"pool": "lake", "gpu": 1}},
         endpoints={name: {"pool": "lake", "serving_endpoint": name}},
     )
+    assert not server.client.cost("7d", workload="desk").gpu_hours.total
     server.client.start("desk")
     run = server.client.submit("train")
     wait_for(lambda: output_of(server, run) == ["before"] and server.states()["desk"] == "running")
@@ -140,6 +142,7 @@ def test_a_killed_server_finds_its_run_its_cluster_and_its_serving_endpoint_agai
     server.client.remove(name)
     server.client.remove("desk", purge=True)
     wait_for(lambda: not workspace.leftovers and not workspace.endpoints[name]["is_on"])
+    assert spent(server, "lake", 0.526, "desk")["desk"] > 0
 
 
 def test_a_notebook_has_one_cluster_that_always_stops_by_itself(apply, server, workspace):

@@ -6,6 +6,7 @@ import json
 import re
 import secrets
 import tarfile
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -23,6 +24,7 @@ from stoker.spec.notebook import read_notebook
 from stoker.spec.pools import read_pool
 from tests.clouds.aws import ALWAYS
 from tests.clouds.aws_sagemaker import ROLE, Notebooks, model
+from tests.clouds.spending import spent
 from tests.harness import wait_for
 from tests.notebooks.lab import Lab
 
@@ -69,6 +71,8 @@ def test_a_notebook_from_apply_to_purge(stack):
 
     # A visit starts it. The server dies before it hears that the instance has been made.
     creating = aws.hold("CreateNotebookInstance", after=True)
+    assert not stack.client.cost("7d", pool="lab").gpu_hours.total
+    began = time.time()
     stack.client.start("eda")
     creating.wait()
     stack.kill()
@@ -90,9 +94,10 @@ def test_a_notebook_from_apply_to_purge(stack):
     # It stops itself while there is no server.
     stack.kill()
     sagemaker.report(instance, "idle 1200")
-    instance.status = "Stopped"
+    instance.status, instance.last_modified_time = "Stopped", datetime.now(UTC).replace(tzinfo=None)
     stack.start(env=aws.env)
     wait_for(lambda: "went to sleep. Its instance had been idle for 20 min" in events())
+    assert 0 < spent(stack, "lab", 0.8048)["eda"] < time.time() - began
 
     # Its hours start it as it is defined now, again after a failure, and tell it when they end.
     opens, closes = (datetime.now(UTC).replace(second=0, microsecond=0) + timedelta(hours=n) for n in (-1, 2))

@@ -12,6 +12,7 @@ from stoker.home import Home
 from stoker.pools.platforms.vertex.records import still_billing
 from tests.clouds.google import PROJECT, REGION, Google, Raw
 from tests.clouds.google_vertex import REGISTRY, VertexAi, echo
+from tests.clouds.spending import spent
 from tests.harness import wait_for
 from tests.images.harness import Runtime
 
@@ -118,6 +119,7 @@ def test_an_image_is_deployed_rolled_out_adopted_undeployed_and_removed(stack, c
     stack.start(env=google.env)
     assert stack.predict("ocr")["imageUri"] == first
     assert google.count("endpoints.deployModel") == deployments
+    assert spent(stack, "ai", None)["ocr"] > 0
 
     (ours,) = vertex.endpoints.values()
     for name, home in (("lost", ours["labels"]["stoker-home"]), ("theirs", "another"), ("plain", None)):

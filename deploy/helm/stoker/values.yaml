@@ -62,9 +62,10 @@ serviceAccount:
   annotations: {}
 
 rbac:
-  # Read the cluster's nodes: for `gpu.type`, for checks at apply, and to say why a pod is pending.
+  # Read the cluster's nodes: for `gpu.type`, for checks at apply, for prices, and to say why a pod is pending.
   readNodes: true
-  # List the pods of all namespaces, to tell what else holds a node's GPUs. Their specs may have secrets in them.
+  # List the pods of all namespaces, to tell what else holds a node's GPUs, and so what its free ones cost.
+  # Their specs may have secrets in them.
   readAllPods: false
 
 networkPolicy:
