@@ -61,12 +61,15 @@ def test_a_server_logs_a_failed_request_under_its_id_and_remembers_the_format(st
     for its_id, route in routes.items():
         answer = stack.http.post(f"{stack.gateway}/{route}", json={"instances": [1]}, headers={"X-Request-Id": its_id})
         assert answer.headers["x-request-id"] == its_id
+    refused = stack.post("a", unknown=1).headers["x-request-id"]
 
+    assert refused not in stack.run("logs", "a")
     assert f"request {made} failed with 500\nTraceback (most recent call last):" in stack.run("logs", "a")
     stack.run("server", "stop")
     wait_for(lambda: stack.process.poll() is not None)
     printed, stack.process = stack.terminal, None
     failed = {each["request_id"]: each for each in records(printed) if "request_id" in each}
+    assert failed.pop(refused)["level"] == "warning"
     assert [(each["workload"], each["level"], each["status"]) for each in failed.values()] == [("a", "error", 500)] * 3
     assert failed[made]["traceback"].endswith("RuntimeError: ***")
     assert failed["again"]["message"] == "request again failed with 500: The model failed: RuntimeError"

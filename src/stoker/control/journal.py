@@ -65,8 +65,9 @@ class Journal:
         )
         request_id = failure.request_id and mask(failure.request_id)
         failure = failure._replace(message=mask(failure.message), request_id=request_id, traceback=traceback)
-        self._lines.setdefault(failure.endpoint, []).extend(line + "\n" for line in failure.lines())
-        self._flush_soon()
+        if lines := failure.lines():
+            self._lines.setdefault(failure.endpoint, []).extend(line + "\n" for line in lines)
+            self._flush_soon()
         self.display.failure(failure)
 
     async def events(self, name: str | None, after: int | None, limit: int) -> list[EventRecord]:

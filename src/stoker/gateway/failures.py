@@ -26,7 +26,8 @@ class Failure(NamedTuple):
     traceback: str = ""
 
     def lines(self) -> list[str]:
-        return [self.message, *self.traceback.splitlines()]
+        """For the endpoint's own log, which a caller's mistake enters only if the model's code raised."""
+        return [self.message, *self.traceback.splitlines()] if self.traceback or not self.is_callers_fault else []
 
 
 class Failures:

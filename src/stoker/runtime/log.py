@@ -16,7 +16,8 @@ class Log:
         self._write(self.mask.apply(f"stoker: {text}\n"))
 
     def failure(self, failure: Failure) -> None:
-        self.event("\n".join(failure.lines()))
+        if lines := failure.lines():
+            self.event("\n".join(lines))
 
     def output(self, line: str) -> None:
         if line.endswith(GOES_ON):
