@@ -98,7 +98,10 @@ class Stack:
         if any((self.home / "tasks").glob("*")):
             for process in psutil.process_iter(["cmdline"]):
                 if any(word.startswith(f"{self.home}/tasks/") for word in process.info["cmdline"] or ()):
-                    for each in (process, *process.children(recursive=True)):
+                    family = [process]
+                    with suppress(psutil.Error):  # it may have ended with its parent
+                        family += process.children(recursive=True)
+                    for each in family:
                         with suppress(psutil.Error):
                             each.kill()
 
