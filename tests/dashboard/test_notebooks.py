@@ -21,7 +21,7 @@ def colleague(site):
         site.client.remove(workload.name, purge=True)
 
 
-def test_only_its_owner_opens_starts_and_stops_a_notebook(site, colleague, tab, new_tab):
+def test_only_its_owner_opens_starts_and_stops_a_notebook(site, colleague, tab):
     page = tab.go("notebooks")
     expect(page.get_by_text("No notebooks")).to_be_visible()
     workloads = {"jobs": {"hog": {"run": "sleep 600", "gpu": 2}}, "notebooks": {"scratch": {"gpu": 1}}}
@@ -43,17 +43,18 @@ def test_only_its_owner_opens_starts_and_stops_a_notebook(site, colleague, tab, 
     expect(card).to_contain_text(f"held by {hog.label}")
     assert token not in page.content()
 
-    other = new_tab(tab.url, viewport={"width": 360, "height": 740})
-    for link in (link_of(site, env=colleague), link_of(site, "--read-only")):
-        other.page.goto("about:blank")
-        seen = other.sign_in(link).go("notebooks")
-        expect(other.region("scratch")).to_contain_text(f"held by {hog.label}")
-        assert other.region("scratch").get_by_role("button").count() == 0
-        assert token not in seen.content()
-        assert not other.is_wider_than_its_window()
-
     card.get_by_role("button", name="Stop").click()
     page.get_by_role("dialog").get_by_role("button", name="Stop").click()
     expect(card.locator(".badge")).to_have_text("stopped")
     card.get_by_role("button", name="Start").click()
     expect(card.locator(".badge")).to_have_text("starting")
+
+    page.set_viewport_size({"width": 360, "height": 740})
+    for link, who in ((link_of(site, env=colleague), "colleague"), (link_of(site, "--read-only"), "read-only")):
+        tab.sign_in(link)
+        expect(page.get_by_role("banner")).to_contain_text(who)
+        tab.go("notebooks")
+        expect(card).to_contain_text(f"held by {hog.label}")
+        assert card.get_by_role("button").count() == 0
+        assert token not in page.content()
+    assert not tab.is_wider_than_its_window()

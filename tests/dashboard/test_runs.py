@@ -2,15 +2,10 @@
 
 import json
 import re
-import time
-from contextlib import closing
-from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
 
-from stoker.store import runs, schema
-from stoker.store.runs import RunRecord
 from tests.dashboard.browser import MARKUP, link_of
 from tests.harness import wait_for
 
@@ -40,7 +35,7 @@ def fact(page, label):
     return page.locator(f"dt:text-is('{label}') + dd")
 
 
-def test_a_job_is_run_followed_cancelled_and_resumed(site, tidied, tab, new_tab):
+def test_a_job_is_run_followed_cancelled_and_resumed(site, tidied, tab):
     command = f'echo "$STOKER_PARAM_NOTE"; {until_open("more")}; echo later; sleep 600 # {MARKUP}'
     finetune = {"run": command, "gpu": 2, "parameters": {"lr": 0.1, "note": None}}
     apply(site, jobs={"finetune": finetune, "yearly": {"run": "true", "gpu": 1, "cron": "0 3 29 2 * UTC"}})
@@ -63,16 +58,7 @@ def test_a_job_is_run_followed_cancelled_and_resumed(site, tidied, tab, new_tab)
     expect(fact(page, "Command")).to_have_text(command)
     assert page.locator("main img, main b").count() == 0
 
-    first, waiter = site.client.run("finetune"), site.client.submit("yearly")
-    viewer = new_tab(tab.url, viewport=NARROW).sign_in(link_of(site, "--read-only"))
-    seen = viewer.go("jobs")
-    expect(viewer.region("Runs").get_by_role("row", name=waiter.label)).to_contain_text(f"held by {first.label}")
-    expect(viewer.region("Jobs and pipelines")).to_contain_text("finetune")
-    assert (seen.get_by_role("button", name=CHANGES).count(), viewer.is_wider_than_its_window()) == (0, False)
-    viewer.region("Runs").get_by_role("link", name=first.label, exact=True).click()
-    expect(seen.get_by_role("log")).to_contain_text("later")
-    assert (seen.get_by_role("button", name=CHANGES).count(), viewer.is_wider_than_its_window()) == (0, False)
-
+    first = site.client.run("finetune")
     page.get_by_role("button", name=f"Cancel {first.label}").click()
     page.get_by_role("button", name="Cancel the run").click()
     expect(fact(page, "Exit code")).to_have_text("130")
@@ -81,6 +67,19 @@ def test_a_job_is_run_followed_cancelled_and_resumed(site, tidied, tab, new_tab)
     second = wait_for(lambda: (run := site.client.run("finetune")).id != first.id and run)
     expect(page.get_by_role("heading", level=1)).to_have_text(second.label)
     assert second.parameters == {"lr": "0.1", "note": MARKUP}
+
+    wait_for(lambda: site.client.run(second.id).state == "running")
+    waiter = site.client.submit("yearly")
+    page.set_viewport_size(NARROW)
+    tab.sign_in(link_of(site, "--read-only"))
+    expect(page.get_by_role("banner")).to_contain_text("read-only")
+    tab.go("jobs")
+    expect(page.locator("tr", has_text=waiter.label)).to_contain_text(f"held by {second.label}")
+    expect(tab.region("Jobs and pipelines")).to_contain_text("finetune")
+    assert (page.get_by_role("button", name=CHANGES).count(), tab.is_wider_than_its_window()) == (0, False)
+    tab.region("Runs").get_by_role("link", name=second.label, exact=True).click()
+    expect(page.get_by_role("log")).to_contain_text("later")
+    assert (page.get_by_role("button", name=CHANGES).count(), tab.is_wider_than_its_window()) == (0, False)
 
     expect(tab.go("jobs/finetun").get_by_role("alert")).to_contain_text("There is no run 'finetun'")
 
@@ -117,7 +116,7 @@ def test_a_pipelines_graph_is_live_and_leads_to_each_log(site, tidied, tab):
     expect(page.get_by_role("log")).to_have_text("learning")
     page.get_by_role("link", name="release", exact=True).click()
     page.get_by_role("button", name="Table").click()
-    expect(page.get_by_role("row", name=re.compile("^compare"))).to_contain_text("baseline did not succeed")
+    expect(page.locator("tr", has_text=re.compile("^compare"))).to_contain_text("baseline did not succeed")
 
 
 def test_a_sweep_is_best_first_sortable_and_plotted(site, tidied, tab):
@@ -135,7 +134,7 @@ def test_a_sweep_is_best_first_sortable_and_plotted(site, tidied, tab):
     page.get_by_role("button", name="Sort by size").click()
     expect(column(4)).to_have_text(["8", "16", "32", "128"])
     page.get_by_role("button", name="size, sorted ascending").click()
-    page.reload()
+    assert page.url.endswith("?sort=size&reversed=yes")
     expect(column(4)).to_have_text(["128", "32", "16", "8"])
 
     plot = tab.region("By parameter")
@@ -156,64 +155,3 @@ def test_a_sweep_is_best_first_sortable_and_plotted(site, tidied, tab):
     )
     page.keyboard.press("Enter")
     expect(page.get_by_role("log")).to_have_text("score=0.9")
-
-
-def test_a_long_history_is_filtered_and_not_asked_for_again(stack, new_tab):
-    def record(number):
-        at, state = time.time() - 2000 + number, "failed" if number % 100 == 0 else "succeeded"
-        made = (number, f"job-{number % 7}", "job", "shop", "ana" if number > 1 else "bo", {"run": "true"}, at)
-        return RunRecord(*made, state=state, started_at=at, ended_at=at + 1)
-
-    stack.home.mkdir()
-    with closing(schema.connect(stack.home / "stoker.db")) as database, database:
-        runs.put(database, [record(number) for number in range(1, 1011)])
-    tab = new_tab(stack.start().address["url"]).sign_in(link_of(stack))
-    page, listed = tab.go("jobs"), tab.region("Runs")
-    expect(tab.region("Jobs and pipelines")).to_contain_text("No jobs or pipelines")
-    expect(listed).to_contain_text("50 of 1,000")
-    expect(listed.get_by_role("link").first).to_have_text("job-2#1010")
-    page.get_by_role("button", name="Failed 10").click()
-    expect(listed.get_by_role("link")).to_have_count(10)
-    page.get_by_role("button", name="All 1,000").click()
-    page.get_by_role("searchbox").fill("bo")
-    expect(listed).to_contain_text("No run matches")
-    page.get_by_role("button", name="Look further back").click()
-    expect(listed.get_by_role("link")).to_have_text(["job-1#1"])
-
-    asked = []
-    page.on("request", lambda request: "limit=7" in request.url and asked.append(request.url))
-    script = """async () => {
-        const { loadHistory } = await import("./web/pages/runs-history.js");
-        const before = { ...(await loadHistory(null, 700)), readAt: Infinity };
-        const same = await loadHistory(null, 700, before);
-        before.runs.at(-1).state = "running";
-        return [same.runs.length, (await loadHistory(null, 700, before)).runs.at(-1).state];
-    }"""
-    assert page.evaluate(script) == [700, "succeeded"]
-    assert len(asked) == 2  # at first, and when an old run had ended
-
-
-def test_the_layout_untangles_and_never_overlaps(tab):
-    def laid_out(graph):
-        script = """async (steps) => {
-            const { arrange, crossings, spread } = await import("./web/pages/pipeline-layout.js");
-            const { layers, edges } = arrange(steps);
-            const { places } = spread(layers, 30, 8);
-            const placed = (layer) => layer.filter(({ name }) => name).map((point) => [point.name, places.get(point)]);
-            return [layers.map(placed), edges.map(({ from, to }) => [from, to]), crossings(layers)];
-        }"""
-        return tab.page.evaluate(script, [{"name": name, "after": after} for name, after in graph.items()])
-
-    assert laid_out({"only": []}) == [[[["only", 15]]], [], 0]
-    assert laid_out({"a": [], "b": ["a"], "c": ["a", "b"]})[1] == [["a", "b"], ["b", "c"]]
-    assert laid_out({"a": [], "b": [], "c": ["a", "b"], "d": ["a", "b"]})[2] == 1
-
-    # Ten chains of ten steps, and each layer is written in another order.
-    chains = {
-        f"s{d}-{n}": [f"s{d - 1}-{n}"] * (d > 0) for d in range(10) for n in ((i * 3 + d * 7) % 10 for i in range(10))
-    }
-    layers, edges, crossings = laid_out(chains | {"end": ["s9-0", "s2-5"]})
-    depths = {name: depth for depth, layer in enumerate(layers) for name, _ in layer}
-    assert (len(depths), len(edges), crossings) == (101, 92, 0)
-    assert all(depths[earlier] < depths[later] for earlier, later in edges)
-    assert all(b[1] - a[1] > 37.9 for layer in layers for a, b in pairwise(layer))

@@ -21,7 +21,7 @@ export const HOURS = {
 };
 
 export const partsOf = (line, unit) => USES.map(([use]) => [`use-${use}`, unit.of(line, use) ?? 0]);
-export const swatch = (use) => h(`i.swatch.use-${use}`);
+export const swatch = (use) => h(`i.cost-swatch.use-${use}`);
 
 export function amountColumns(unit, isOptional) {
   function total(line) {

@@ -32,7 +32,7 @@ export function graphView() {
     const { width, height, box, corners, edges } = layout;
     const states = new Map(steps.map((step) => [step.name, step.state]));
     const fitting = Math.min(1, (frameWidth - 2) / width);
-    const scale = isWhole ? Math.min(fitting, (FRAME_HEIGHT - 2) / height) : fitting >= 0.8 ? fitting : 1;
+    const scale = isWhole ? wholeScale(layout) : fitting >= 0.8 ? fitting : 1;
 
     // It opens on what matters most, and is then the reader's to scroll.
     function drawn(frame, isNew) {
@@ -51,12 +51,15 @@ export function graphView() {
         layout.order.map((name) => node(steps.find((step) => step.name === name), corners.get(name), box, costOf))));
   }
 
-  function isLarge(steps) {
-    const { width, height } = layoutFor(steps);
-    return steps.length > MOST_ROOMY || width * 0.8 > frameWidth || height > FRAME_HEIGHT;
+  // Not if it fits anyway, nor if it would shrink to specks.
+  function isWorthShrinking(steps) {
+    const scale = wholeScale(layoutFor(steps));
+    return scale > 0.15 && scale < 0.8;
   }
 
-  return { view, isLarge };
+  const wholeScale = ({ width, height }) => Math.min(1, (frameWidth - 2) / width, (FRAME_HEIGHT - 2) / height);
+
+  return { view, isWorthShrinking };
 }
 
 function bothWays(steps) {

@@ -5,7 +5,7 @@ import { count, NONE } from "../format.js";
 import { choice, panel, prose, table } from "../parts.js";
 import { graphView } from "./pipeline-graph.js";
 import { costText } from "./run-cost.js";
-import { cards, runBadge, runLink, tally, timeTaken } from "./run-parts.js";
+import { cards, figureColumn, runBadge, runLink, tally, timeTaken } from "./run-parts.js";
 
 const MOST_NAMED = 4;
 const MOST_CALLED_OUT = 3;
@@ -16,7 +16,7 @@ export function pipelineView() {
 
   return (run, cost) => {
     const costOf = (step) => cost?.steps.has(step.name) && costText(cost.steps.get(step.name));
-    const shapes = [["graph", "Graph"], graph.isLarge(run.parts) && ["whole", "Whole graph"], ["table", "Table"]].filter(Boolean);
+    const shapes = [["graph", "Graph"], graph.isWorthShrinking(run.parts) && ["whole", "Whole graph"], ["table", "Table"]].filter(Boolean);
     if (!shapes.some((each) => each[0] === shape)) shape = "graph";
     const actions = choice("Show the steps as", shapes, shape, (value) => (shape = value));
     return panel("Steps", { note: tally(run.parts), actions },
@@ -34,14 +34,13 @@ function troubles(steps) {
 
 function stepTable(steps, costOf) {
   const after = ({ after: names }) => (names.length > MOST_NAMED ? h("span", { title: names.join(", ") }, count(names.length, "step")) : names.join(", ") || NONE);
-  const remark = (step) => h(".remark", prose(step.detail));
-  return table("Steps", [
-    { title: "Step", class: "named", cell: (step) => [runLink(step.run, step.name), h(".only-narrow", remark(step))] },
+  return h(".run-list", table("Steps", [
+    { title: "Step", class: "named", cell: (step) => runLink(step.run, step.name) },
     { title: "State", class: "tight", cell: (step) => runBadge(step.state) },
-    { title: "Detail", optional: true, class: "told", cell: remark },
+    { title: "Detail", class: "told", cell: (step) => step.detail && h(".remark", prose(step.detail)) },
     { title: "After", optional: true, cell: after },
-    { title: "GPUs", optional: true, numeric: true, cell: cards },
-    { title: "Duration", numeric: true, cell: timeTaken },
-    { title: "Cost", numeric: true, cell: (step) => costOf(step) || NONE },
-  ], steps, (step) => step.name);
+    figureColumn("GPUs", cards),
+    figureColumn("Duration", timeTaken),
+    figureColumn("Cost", (step) => (costOf(step) ? [h("span.only-narrow", "cost "), costOf(step)] : NONE)),
+  ], steps, (step) => step.name));
 }

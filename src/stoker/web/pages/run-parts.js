@@ -3,7 +3,7 @@
 import { action } from "../acting.js";
 import { path, post } from "../api.js";
 import { h } from "../dom.js";
-import { count, duration, NONE } from "../format.js";
+import { count, dotted, duration, NONE } from "../format.js";
 import { mayManage } from "../session.js";
 
 // Each state has a shape of its own, in a box from -8 to 8.
@@ -40,10 +40,15 @@ export function secondsOf({ started_at, ended_at }) {
 
 export const timeTaken = (run) => duration(secondsOf(run));
 
+/** In a `.run-list` on a narrow screen, figures follow one another, and those that are not known are left out. */
+export function figureColumn(title, cell) {
+  return { title, numeric: true, class: "figure", cell: (row) => (cell(row) === NONE ? h("span.none", NONE) : cell(row)) };
+}
+
 /** Such as "3 succeeded · 1 running". */
 export function tally(parts) {
   const groups = Map.groupBy(parts, (part) => part.state);
-  return Object.keys(LOOKS).filter((state) => groups.has(state)).map((state) => `${groups.get(state).length}\u00a0${state}`).join(" · ");
+  return dotted(...Object.keys(LOOKS).map((state) => groups.has(state) && `${groups.get(state).length} ${state}`));
 }
 
 export function cancelButton(run, kind) {

@@ -45,7 +45,7 @@ export default function (page) {
 function news({ kind, state, detail, notice }) {
   const tone = { failed: "bad", queued: "warn", running: "warn" }[state] ?? "plain";
   const lead = { failed: "It failed: ", cancelled: "It was cancelled " }[state];
-  const sentence = state === "cancelled" ? `(${detail})` : lead ? detail : detail?.replace(/^(waiting|stopping)/, (word) => word[0].toUpperCase() + word.slice(1));
+  const sentence = state === "cancelled" ? `(${detail})` : lead ? detail?.replace(/^(After|It) /, (word) => word.toLowerCase()) : detail?.replace(/^(waiting|stopping)/, (word) => word[0].toUpperCase() + word.slice(1));
   const isToldBelow = (kind === "sweep" && state === "succeeded" && detail?.startsWith("The best")) || (kind === "pipeline" && / \(step \S+\)$/.test(detail) && state === "running");
   return [
     detail && !isToldBelow && callout(tone, lead && h("strong", lead), prose(sentence)),

@@ -7,7 +7,7 @@ import { moment, NONE, number } from "../format.js";
 import { choice, empty, heading, loaded, panel, prose, search, showMore, table, tag, when } from "../parts.js";
 import { addressOf } from "../router.js";
 import { isReadOnly, mayManage } from "../session.js";
-import { cancelButton, cards, runAddress, runBadge, runLink, timeTaken } from "./run-parts.js";
+import { cancelButton, cards, figureColumn, runAddress, runBadge, runLink, timeTaken } from "./run-parts.js";
 import { loadHistory } from "./runs-history.js";
 import { starter } from "./runs-starting.js";
 
@@ -83,14 +83,13 @@ const actionsColumn = (buttons) => ({ title: h("span.unseen", "Actions"), class:
 function runColumns() {
   const detail = (run) => run.detail && h(".remark", prose(run.state === "cancelled" ? `cancelled (${run.detail})` : run.detail));
   const notice = (run) => run.notice && h(".remark.notice", prose(run.notice.replace(/^is queued, but take note: /, "")));
-  const figure = (title, cell, isKnown) => ({ title, numeric: true, class: "figure", cell: (run) => h("span", { class: !isKnown(run) && "none" }, cell(run)) });
   return [
     { title: "Run", class: "named", cell: (run) => [runLink(run.id, run.label), " ", run.kind !== "job" && tag(run.kind)] },
     { title: "State", class: "tight", cell: (run) => runBadge(run.state) },
     { title: "Detail", class: "told", cell: (run) => [detail(run), notice(run)] },
-    figure("GPUs", cards, (run) => run.gpus.length),
-    figure("Duration", timeTaken, (run) => run.started_at),
-    figure("Submitted", (run) => when(run.created_at), () => true),
+    figureColumn("GPUs", cards),
+    figureColumn("Duration", timeTaken),
+    figureColumn("Submitted", (run) => when(run.created_at)),
     { title: "Owner", class: "figure", cell: (run) => run.owner },
     !isReadOnly() && actionsColumn((run) => cancelButton(run, "small")),
   ].filter(Boolean);

@@ -1,8 +1,9 @@
-"""The cost page, over a ledger that was written beforehand."""
+"""Cost and a long history of runs, from a store that was written beforehand. One tab serves all, to save time."""
 
 import re
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -10,7 +11,7 @@ from playwright.sync_api import expect
 from stoker.core.cost.entries import DAY, HOUR, Account, Entry, Payer, Use
 from stoker.store import ledger, runs, schema
 from stoker.store.runs import RunRecord
-from tests.dashboard.browser import MARKUP, link_of
+from tests.dashboard.browser import MARKUP, Tab, link_of
 from tests.server.stack import shared_stack
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
@@ -52,23 +53,41 @@ def pipeline_run(number, first_hour, last_hour):
     ]
 
 
+def job_run(number):
+    at, state = START + number, "failed" if number % 100 == 0 else "succeeded"
+    made = (number, f"job-{number % 7}", "job", "shop", "ana" if number > 1 else "bo", {"run": "true"}, at)
+    return RunRecord(*made, state=state, started_at=at, ended_at=at + 1)
+
+
 @pytest.fixture(scope="module")
 def spender(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cost")
     (folder / "home").mkdir()
     with closing(schema.connect(folder / "home" / "stoker.db")) as database, database:
         ledger.add(database, entries())
-        runs.put(database, [*pipeline_run(1, 0, 3.5), *pipeline_run(3, 3.5, 4 - 1 / HOUR)])
+        runs.put(
+            database,
+            [*map(job_run, range(1, 1011)), *pipeline_run(2001, 0, 3.5), *pipeline_run(2003, 3.5, 4 - 1 / HOUR)],
+        )
     with shared_stack(folder, "--simulate-gpus", "1xL4") as stack:
         stack.write(PROJECT)
         stack.run("apply")
         yield stack
 
 
-@pytest.fixture
-def viewer(spender, new_tab):
+@pytest.fixture(scope="module")
+def _shared_tab(spender, browser):
     options = {"permissions": ["clipboard-read", "clipboard-write"], "timezone_id": "America/Los_Angeles"}
-    return new_tab(spender.address["url"], **options).sign_in(link_of(spender, "--read-only"))
+    tab = Tab(browser, spender.address["url"], **options)
+    with closing(tab.context):
+        yield tab.sign_in(link_of(spender, "--read-only"))
+
+
+@pytest.fixture
+def viewer(_shared_tab):
+    _shared_tab.page.set_viewport_size({"width": 1280, "height": 800})
+    yield _shared_tab
+    assert _shared_tab.faults() == []
 
 
 def test_a_month_is_totalled_charted_and_broken_down(spender, viewer):
@@ -121,6 +140,58 @@ def test_no_price_no_spending_and_no_such_period(viewer):
 
 
 def test_runs_that_share_an_hour_share_its_cost(viewer):
-    page = viewer.go("jobs/3")
+    page = viewer.go("jobs/2003")
     expect(page.get_by_label(re.compile(r"^train: succeeded; .*cost 2.00$"))).to_be_visible()
     expect(viewer.region("Details")).to_contain_text("Split by time with its other runs")
+
+
+def test_a_long_history_is_filtered_and_not_asked_for_again(viewer):
+    page, listed = viewer.go("jobs"), viewer.region("Runs")
+    expect(viewer.region("Jobs and pipelines")).to_contain_text("No jobs or pipelines")
+    expect(listed).to_contain_text("50 of 1,000")
+    expect(listed.locator("td a").nth(2)).to_have_text("job-2#1010")
+    listed.locator("button", has_text="Failed 10").click()
+    expect(listed.locator("td a")).to_have_count(10)
+    listed.locator("button", has_text="All 1,000").click()
+    page.get_by_role("searchbox").fill("bo")
+    expect(listed).to_contain_text("No run matches")
+    listed.locator("button", has_text="Look further back").click()
+    expect(listed.locator("td a")).to_have_text(["job-1#1"])
+
+    asked = []
+    page.on("request", lambda request: "limit=7" in request.url and asked.append(request.url))
+    script = """async () => {
+        const { loadHistory } = await import("./web/pages/runs-history.js");
+        const before = { ...(await loadHistory(null, 700)), readAt: Infinity };
+        const same = await loadHistory(null, 700, before);
+        before.runs.at(-1).state = "running";
+        return [same.runs.length, (await loadHistory(null, 700, before)).runs.at(-1).state];
+    }"""
+    assert page.evaluate(script) == [700, "succeeded"]
+    assert len(asked) == 2  # at first, and when an old run had ended
+
+
+def test_a_graphs_layout_untangles_and_never_overlaps(viewer):
+    def laid_out(graph):
+        script = """async (steps) => {
+            const { arrange, crossings, spread } = await import("./web/pages/pipeline-layout.js");
+            const { layers, edges } = arrange(steps);
+            const { places } = spread(layers, 30, 8);
+            const placed = (layer) => layer.filter(({ name }) => name).map((point) => [point.name, places.get(point)]);
+            return [layers.map(placed), edges.map(({ from, to }) => [from, to]), crossings(layers)];
+        }"""
+        return viewer.page.evaluate(script, [{"name": name, "after": after} for name, after in graph.items()])
+
+    assert laid_out({"only": []}) == [[[["only", 15]]], [], 0]
+    assert laid_out({"a": [], "b": ["a"], "c": ["a", "b"]})[1] == [["a", "b"], ["b", "c"]]
+    assert laid_out({"a": [], "b": [], "c": ["a", "b"], "d": ["a", "b"]})[2] == 1
+
+    # Ten chains of ten steps, and each layer is written in another order.
+    chains = {
+        f"s{d}-{n}": [f"s{d - 1}-{n}"] * (d > 0) for d in range(10) for n in ((i * 3 + d * 7) % 10 for i in range(10))
+    }
+    layers, edges, crossings = laid_out(chains | {"end": ["s9-0", "s2-5"]})
+    depths = {name: depth for depth, layer in enumerate(layers) for name, _ in layer}
+    assert (len(depths), len(edges), crossings) == (101, 92, 0)
+    assert all(depths[earlier] < depths[later] for earlier, later in edges)
+    assert all(b[1] - a[1] > 37.9 for layer in layers for a, b in pairwise(layer))
