@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.clouds.spending import spent
 from tests.harness import PATIENCE, STOKER, wait_for
 
 pytestmark = [pytest.mark.machine, pytest.mark.timeout(600)]
@@ -34,6 +35,7 @@ def test_a_model_and_a_group_share_a_card_through_a_cut_a_restart_and_a_reboot(l
     assert lab.predict("ranker") == "SIM-lab-0"
     assert ask(lab, "shop", "/sh", "cat /shelf/note") == "stocked"
     assert [card["reserved_bytes"] for card in lab.json("gpus") if card["id"] == "SIM-lab-0"] == [6 << 30]
+    assert spent(lab, "lab", None).keys() == {"ranker", "shop"}
     assert lab.box.open_ports() == {22}
     command = [*STOKER, "exec", "shop", "--container", "side", "--", "sh", "-c", 'echo "$KEY $PORT"; cat; exit 3']
     entered = subprocess.run(command, input="typed", capture_output=True, text=True, timeout=PATIENCE)

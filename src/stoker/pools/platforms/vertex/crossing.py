@@ -11,6 +11,7 @@ from stoker.pools.platforms.vertex.calls import Site
 from stoker.protocols import vertex
 from stoker.protocols.errors import BadRequest
 
+_TRACED = ("x-request-id", "traceparent", "tracestate")
 _ASKS_FOR_A_STREAM = re.compile(rb'"stream"\s*:\s*true|name="stream"\s+true')
 _MEANINGS = {
     401: (502, "platform_credentials", "Vertex AI refused the server's credentials."),
@@ -41,7 +42,7 @@ class ToVertex:
         if self._route == vertex.CARRIER_ROUTE:
             prefix = "" if path.startswith(("/v1/", "/v2/")) else f"/endpoints/{self._workload}"
             body = vertex.carry(vertex.Carried(call.method, prefix + call.address, headers), body)
-            traced = {name: headers[name] for name in ("x-request-id", "traceparent", "tracestate") if name in headers}
+            traced = {name: value for name, value in headers.items() if name in _TRACED}
             headers = {"content-type": "application/octet-stream", **traced}
         elif path not in ("/predict", self._route.rstrip("/")) and not path.endswith(":predict"):
             only = f"Vertex AI passes on one route of a container, which here is POST {self._route}"
