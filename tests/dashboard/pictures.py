@@ -12,6 +12,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import Tab, chromium, link_of
@@ -37,10 +38,10 @@ project: search
 pools:
   local: {price: 0.80}
 endpoints:
-  ranker: {model: "model.py:predict", gpu: {memory: 6GiB}, sleep_after: 5m}
-  embedder: {model: "model.py:predict", gpu: {memory: 4GiB}}
-  sentiment: {model: "model.py:predict", gpu: {memory: 3GiB}}
-  speech: {model: "model.py:predict", gpu: {memory: 5GiB}}
+  ranker: {model: "model.py:predict", gpu: {memory: 7GiB}, sleep_after: 5m}
+  embedder: {model: "model.py:predict", gpu: {memory: 5GiB}}
+  sentiment: {model: "model.py:predict", gpu: {memory: 5GiB}}
+  speech: {model: "model.py:predict", gpu: {memory: 3GiB}}
   ocr: {model: "model.py:predict", gpu: {memory: 2GiB}, sleep_after: 1s}
 jobs:
   finetune: {run: sleep 600, gpu: 1}
@@ -54,7 +55,7 @@ def busy_server():
         (stack.project / "model.py").write_text(MODEL)
         stack.write(FILE)
         stack.apply()
-        stack.write(FILE.replace("sleep_after: 5m", "sleep_after: 10m"))
+        stack.write(FILE.replace("5m", "10m"))
         stack.apply()
         for name in ("ranker", "embedder", "sentiment", "speech"):
             stack.predict(name)
@@ -87,6 +88,9 @@ def main(folder=None):
     with busy_server() as stack, chromium() as browser:
         if folder is None:
             take(browser, stack, "", README_PICTURE, is_whole=False, viewport={"width": 1200, "height": 870})
+            Image.open(README_PICTURE).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1).save(
+                README_PICTURE, optimize=True
+            )
         for path in PAGES if folder else ():
             for name, look in LOOKS.items():
                 take(browser, stack, path, folder / f"{path.replace('/', '-') or 'overview'}-{name}.png", **look)

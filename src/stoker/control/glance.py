@@ -17,7 +17,7 @@ from stoker.store import runs as stored
 if TYPE_CHECKING:
     from stoker.control.control import Control
 
-_MOST_LISTED = 8
+_MOST_LISTED = 5
 _BETWEEN_PAUSES = 25
 _RECENT_RUNS = 50
 _RECENT_SECONDS = 86400
@@ -68,9 +68,14 @@ class Concerns:
     first: list[Concern] = field(default_factory=list)
     count: int = 0
 
+    @property
+    def is_full(self) -> bool:
+        """Further ones need only be counted, which saves working out why each waits."""
+        return len(self.first) == _MOST_LISTED
+
     def add(self, concern: Concern) -> None:
         self.count += 1
-        if len(self.first) < _MOST_LISTED:
+        if not self.is_full:
             self.first.append(concern)
 
 
@@ -130,11 +135,16 @@ async def _add_endpoints(found: Glance, control: "Control") -> None:
         endpoint
         for endpoint in control.registry.endpoints.values()
         if endpoint.state not in ("sleeping", "closed", "stopped")
+        or endpoint.rollout.main.shut_out_by
         or endpoint.rollout.candidate
         or endpoint.rollout.last_failed
     ]
     for number, endpoint in enumerate(stirring, 1):
-        _add_workload(found, status.workload(endpoint, control.gateway_url))
+        is_placed = any(slot.berth for fleet in endpoint.rollout.fleets() for slot in fleet.slots)
+        if found.waiting.is_full and endpoint.state == "starting" and not is_placed:
+            found.waiting.count += 1
+        else:
+            _add_workload(found, status.workload(endpoint, control.gateway_url))
         if number % _BETWEEN_PAUSES == 0:
             await asyncio.sleep(0)  # the gateway shares this loop
 
@@ -142,9 +152,10 @@ async def _add_endpoints(found: Glance, control: "Control") -> None:
 def _add_workload(found: Glance, workload: views.Workload) -> None:
     name, kind, rollout = workload.name, workload.kind, workload.rollout
     found.add_cards_of(name, kind, workload.pool, workload.gpus)
+    is_kept_out = workload.state == "closed" and workload.detail is not None  # by a budget
     if workload.state == "failed":
         found.failed.add(Concern(name, kind, workload.detail))
-    elif workload.state == "starting" or workload.is_blocked:
+    elif workload.state == "starting" or workload.is_blocked or is_kept_out:
         found.waiting.add(Concern(name, kind, workload.detail))
     elif rollout and rollout.state != "canary":
         concerns = found.failed if rollout.state == "failed" else found.waiting
@@ -157,8 +168,8 @@ def _add_unfinished_runs(found: Glance, control: "Control") -> None:
     for run in jobs:
         record = run.record
         found.add_cards_of(run.label, "run", str(record.document.get("pool") or ""), list(record.cards))
-        if record.state == "queued" and len(found.waiting.first) == _MOST_LISTED:
-            found.waiting.count += 1  # to say why takes a look at the queue
+        if record.state == "queued" and found.waiting.is_full:
+            found.waiting.count += 1
         elif record.state == "queued":
             view = summary(control.runs, record)
             found.waiting.add(Concern(run.label, "run", view.detail, view.created_at))

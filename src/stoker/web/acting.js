@@ -44,12 +44,22 @@ export function action(text, { id = text, ask, run, done, kind, label }) {
     await refreshAll();
     underWay.delete(id);
   }
-  return h("button", { key: id, type: "button", class: kind, "aria-label": label, "aria-disabled": underWay.has(id), onclick }, text);
+  return h(
+    "button",
+    { key: id, type: "button", class: kind, "aria-label": label, "aria-disabled": underWay.has(id), onclick },
+    text,
+  );
 }
 
 export function copyButton(text, label) {
   async function onclick(event) {
-    if (await navigator.clipboard?.writeText(text).then(() => true, () => false)) return tell("Copied.");
+    if (
+      await navigator.clipboard?.writeText(text).then(
+        () => true,
+        () => false,
+      )
+    )
+      return tell("Copied.");
     getSelection().selectAllChildren(event.target.previousElementSibling); // plain HTTP has no clipboard
     tell(document.execCommand("copy") ? "Copied." : "It is selected, for you to copy.");
   }
@@ -59,8 +69,17 @@ export function copyButton(text, label) {
 export function overlays() {
   return [
     question && dialog(question),
-    h(".toasts", { role: "status" }, toast && h(".toast", { class: toast.isRefusal && "bad" },
-      h("span", prose(toast.text)), toast.isRefusal && h("button.small", { onclick: dismiss }, "Dismiss"))),
+    h(
+      ".toasts",
+      { role: "status" },
+      toast &&
+        h(
+          ".toast",
+          { class: toast.isRefusal && "bad" },
+          h("span", prose(toast.text)),
+          toast.isRefusal && h("button.small", { onclick: dismiss }, "Dismiss"),
+        ),
+    ),
   ];
 }
 
@@ -70,10 +89,15 @@ function dialog({ title, text, verb, isDangerous, resolve }) {
     resolve(event.target.returnValue === "yes");
   }
   const answer = (value) => (event) => event.target.closest("dialog").close(value);
-  return h("dialog", { "aria-labelledby": "question", onclose, drawn: (node, isNew) => isNew && node.showModal() },
+  return h(
+    "dialog",
+    { "aria-labelledby": "question", onclose, drawn: (node, isNew) => isNew && node.showModal() },
     h("h2", { id: "question" }, title),
     h("p", prose(text)),
-    h(".row",
+    h(
+      ".row",
       h("button", { onclick: answer("no") }, "Go back"),
-      h("button", { class: isDangerous ? "danger" : "primary", onclick: answer("yes") }, verb)));
+      h("button", { class: isDangerous ? "danger" : "primary", onclick: answer("yes") }, verb),
+    ),
+  );
 }

@@ -23,7 +23,14 @@ export async function request(method, route, { query = {}, body, token = session
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null)).toString();
   const headers = { Authorization: `Bearer ${token}`, ...(body && { "Content-Type": "application/json" }) };
   signal ??= method === "GET" ? AbortSignal.timeout(READ_SECONDS * 1000) : null;
-  const options = { method, headers, signal, body: body && JSON.stringify(body), credentials: "omit", cache: "no-store" };
+  const options = {
+    method,
+    headers,
+    signal,
+    body: body && JSON.stringify(body),
+    credentials: "omit",
+    cache: "no-store",
+  };
   let response, text;
   try {
     response = await fetch(`api/v1/${route}${search && "?"}${search}`, options);
@@ -35,7 +42,10 @@ export async function request(method, route, { query = {}, body, token = session
   if (response.ok && (answer !== undefined || !text)) return answer;
   if (!answer?.code) {
     const isAway = response.status !== 500; // then it is a proxy that answers
-    throw new ApiError(isAway ? "The server doesn't answer." : "The server failed. Its log says why.", isAway ? 0 : 500);
+    throw new ApiError(
+      isAway ? "The server doesn't answer." : "The server failed. Its log says why.",
+      isAway ? 0 : 500,
+    );
   }
   if (response.status === 401 && token === session.token) {
     forget("Your session has ended, or its token was revoked.");

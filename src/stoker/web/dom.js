@@ -39,11 +39,15 @@ export function redraw() {
 // What is left out keeps its place as empty text, so that its neighbours are still matched with themselves.
 function flattened(children) {
   const isLeftOut = (child) => child == null || typeof child === "boolean";
-  return children.flat(Infinity).map((child) => (child instanceof Described ? child : isLeftOut(child) ? "" : `${child}`));
+  return children
+    .flat(Infinity)
+    .map((child) => (child instanceof Described ? child : isLeftOut(child) ? "" : `${child}`));
 }
 
 function identity(child) {
-  return typeof child === "string" ? "" : `${child.tag} ${child.attributes.key ?? child.attributes.class?.split(" ")[0]}`;
+  return typeof child === "string"
+    ? ""
+    : `${child.tag} ${child.attributes.key ?? child.attributes.class?.split(" ")[0]}`;
 }
 
 function render(parent, children) {
@@ -88,7 +92,8 @@ function set(node, name, value, old) {
   if (name.startsWith("on")) node.addEventListener(name.slice(2), handle);
   else if (name === "style") for (const key in { ...old, ...value }) node.style.setProperty(key, value?.[key] ?? "");
   else if (name.startsWith("aria-") && value != null) node.setAttribute(name, value);
-  else if (value == null || value === false || (name === "href" && !/^(#|https?:|blob:)/.test(value))) node.removeAttribute(name);
+  else if (value == null || value === false || (name === "href" && !/^(#|https?:|blob:)/.test(value)))
+    node.removeAttribute(name);
   else node.setAttribute(name, value === true ? "" : value);
 }
 

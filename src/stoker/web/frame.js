@@ -19,10 +19,14 @@ export function frame(section, heartbeat, content) {
   return [
     h("button.skip", { onclick: () => document.querySelector("main").focus() }, "Skip to the content"),
     h("header.top", h(".inner", brand(), h("nav", { "aria-label": "Pages" }, SECTIONS.map(link)), account())),
-    isAway && h(".away", { role: "alert" },
-      h("strong", "The server doesn't answer. "),
-      heartbeat.answeredAt && `This is how things were at ${moment(heartbeat.answeredAt)}. `,
-      "Trying again…"),
+    isAway &&
+      h(
+        ".away",
+        { role: "alert" },
+        h("strong", "The server doesn't answer. "),
+        heartbeat.answeredAt && `This is how things were at ${moment(heartbeat.answeredAt)}. `,
+        "Trying again…",
+      ),
     h("main", { tabindex: -1 }, content),
   ];
 }
@@ -30,10 +34,15 @@ export function frame(section, heartbeat, content) {
 function account() {
   const { holder, role, version } = session.server ?? {};
   const onchange = (event) => localStorage.setItem(THEME, (root.dataset.theme = event.target.value));
-  return h(".account",
+  return h(
+    ".account",
     role === "read-only" && tag("read-only", "This session can look, and can change nothing."),
     holder && h("span.holder.muted.optional", { title: `${role}, on Stoker ${version}` }, holder),
-    h("select.small", { "aria-label": "Theme", value: root.dataset.theme, onchange },
-      ["Auto", "Light", "Dark"].map((name) => h("option", { value: name.toLowerCase() }, name))),
-    h("button.small", { onclick: signOut }, "Sign out"));
+    h(
+      "select.small",
+      { "aria-label": "Theme", value: root.dataset.theme, onchange },
+      ["Auto", "Light", "Dark"].map((name) => h("option", { value: name.toLowerCase() }, name)),
+    ),
+    h("button.small", { onclick: signOut }, "Sign out"),
+  );
 }

@@ -28,15 +28,19 @@ export function logViewer(page, route, label = "Log") {
 
   function drawn(node) {
     const selection = getSelection();
-    if (isFollowing && (selection.isCollapsed || !node.contains(selection.anchorNode))) node.scrollTop = node.scrollHeight;
+    if (isFollowing && (selection.isCollapsed || !node.contains(selection.anchorNode)))
+      node.scrollTop = node.scrollHeight;
   }
 
-  return () => loaded(log, ({ lines }) => {
-    if (!lines.length) return empty("Nothing printed yet");
-    return h(".log-frame",
-      h(".log", { role: "log", "aria-live": "off", "aria-label": label, tabindex: 0, onscroll, drawn }, lines),
-      !isFollowing && h("button.small", { onclick: () => (isFollowing = true) }, "Follow"));
-  });
+  return () =>
+    loaded(log, ({ lines }) => {
+      if (!lines.length) return empty("Nothing printed yet");
+      return h(
+        ".log-frame",
+        h(".log", { role: "log", "aria-live": "off", "aria-label": label, tabindex: 0, onscroll, drawn }, lines),
+        !isFollowing && h("button.small", { onclick: () => (isFollowing = true) }, "Follow"),
+      );
+    });
 }
 
 function readable(line) {

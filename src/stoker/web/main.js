@@ -35,7 +35,14 @@ function notFound() {
 /** A browser never asks again for a module that it has failed to fetch, until the page is reloaded. */
 function notLoaded(error) {
   needsReload = true;
-  return { default: () => () => h(".panel", empty("This page can't be loaded", error.message), h(".more", h("button", { onclick: () => location.reload() }, "Reload"))) };
+  return {
+    default: () => () =>
+      h(
+        ".panel",
+        empty("This page can't be loaded", error.message),
+        h(".more", h("button", { onclick: () => location.reload() }, "Reload")),
+      ),
+  };
 }
 
 async function askServer() {

@@ -36,11 +36,27 @@ export function signInForm() {
     if (/^[\w-]+$/.test(token)) await signIn(token, refusal);
     else session.notice = refusal;
   }
-  return h("main.sign-in", h("form.panel", { onsubmit },
-    brand(),
-    h("h1", "Sign in"),
-    h("p.muted", prose("`stoker ui` opens this page signed in. Or paste a token from `stoker token create`.")),
-    session.notice && h("div", { role: "alert" }, callout("bad", prose(session.notice))),
-    h("label", "Token", h("input", { name: "token", type: "password", autocomplete: "off", required: true, drawn: (node, isNew) => isNew && node.focus() })),
-    h("button.primary", "Sign in")));
+  return h(
+    "main.sign-in",
+    h(
+      "form.panel",
+      { onsubmit },
+      brand(),
+      h("h1", "Sign in"),
+      h("p.muted", prose("`stoker ui` opens this page signed in. Or paste a token from `stoker token create`.")),
+      session.notice && h("div", { role: "alert" }, callout("bad", prose(session.notice))),
+      h(
+        "label",
+        "Token",
+        h("input", {
+          name: "token",
+          type: "password",
+          autocomplete: "off",
+          required: true,
+          drawn: (node, isNew) => isNew && node.focus(),
+        }),
+      ),
+      h("button.primary", "Sign in"),
+    ),
+  );
 }

@@ -14,29 +14,61 @@ export function revisionsPanel({ workload, keeps_state }, revisions) {
     { title: "Change", cell: change, class: "wraps" },
     { title: "By", cell: ({ author }) => author, optional: true, class: "tight" },
     { title: "When", cell: ({ created_at }) => when(created_at), optional: true, class: "tight" },
-    mayChange && { title: h("span.unseen", "Actions"), cell: (revision) => wayOn(workload, revision), class: "tight numeric" },
+    mayChange && {
+      title: h("span.unseen", "Actions"),
+      cell: (revision) => wayOn(workload, revision),
+      class: "tight numeric",
+    },
   ];
-  return panel("Revisions", {}, loaded(revisions, (all) =>
-    h(".revisions", table("Revisions", columns.filter(Boolean), all.toReversed(), ({ number }) => number))));
+  return panel(
+    "Revisions",
+    {},
+    loaded(revisions, (all) =>
+      h(
+        ".revisions",
+        table("Revisions", columns.filter(Boolean), all.toReversed(), ({ number }) => number),
+      ),
+    ),
+  );
 }
 
 function change({ note, spec, versions }) {
-  const pinned = Object.entries(versions).map(([what, version]) => `${what} ${version}`).join(", ");
-  return h("details", h("summary", prose(note || "applied")), h("pre", JSON.stringify(spec, null, 2)), pinned && h("p.muted.aside", pinned));
+  const pinned = Object.entries(versions)
+    .map(([what, version]) => `${what} ${version}`)
+    .join(", ");
+  return h(
+    "details",
+    h("summary", prose(note || "applied")),
+    h("pre", JSON.stringify(spec, null, 2)),
+    pinned && h("p.muted.aside", pinned),
+  );
 }
 
 function wayOn({ name, rollout }, { number, status }) {
-  const button = (text, title, explanation, verb, body) => action(text, {
-    id: `${verb} ${name} ${number}`,
-    label: `${text}: revision ${number}`,
-    kind: "small",
-    ask: { title, text: explanation },
-    run: () => post(path`workloads/${name}/${verb}`, body),
-  });
-  if (status === "canary") return button("Promote", `Promote revision ${number}?`, `It will get all of ${name}'s requests.`, "promote", { percent: 100 });
+  const button = (text, title, explanation, verb, body) =>
+    action(text, {
+      id: `${verb} ${name} ${number}`,
+      label: `${text}: revision ${number}`,
+      kind: "small",
+      ask: { title, text: explanation },
+      run: () => post(path`workloads/${name}/${verb}`, body),
+    });
+  if (status === "canary")
+    return button("Promote", `Promote revision ${number}?`, `It will get all of ${name}'s requests.`, "promote", {
+      percent: 100,
+    });
   if (status === "serving" && rollout) {
-    return button("Roll back", `Give up revision ${rollout.revision}?`, `Revision ${number} goes on serving ${name}, with all of its requests.`, "rollback", {});
+    return button(
+      "Roll back",
+      `Give up revision ${rollout.revision}?`,
+      `Revision ${number} goes on serving ${name}, with all of its requests.`,
+      "rollback",
+      {},
+    );
   }
   const explanation = `Its code, model and settings become a new revision of ${name}. The next \`stoker apply\` goes by stoker.yaml again.`;
-  return status === "replaced" && button("Roll back", `Roll back to revision ${number}?`, explanation, "rollback", { revision: number });
+  return (
+    status === "replaced" &&
+    button("Roll back", `Roll back to revision ${number}?`, explanation, "rollback", { revision: number })
+  );
 }

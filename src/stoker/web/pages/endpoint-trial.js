@@ -34,20 +34,49 @@ export function trialBox(page, name) {
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && send(event);
 
   return ({ health, workload }) => {
-    if (isReadOnly()) return panel(TITLE, {}, empty("This session is read-only", "A request could wake the model, so it can't send one."));
-    draft ??= health === null ? { method: "POST", route: "/predict", body: '{"instances": ["some text"]}' } : { method: "GET", route: "/", body: "" };
-    return panel(TITLE, { note: workload.state === "sleeping" && "this wakes it" },
-      h("form.trial", { onsubmit: send, onkeydown },
-        h(".request-line",
-          h("select", { "aria-label": "Method", ...bound("method") }, METHODS.map((method) => h("option", method))),
+    if (isReadOnly())
+      return panel(
+        TITLE,
+        {},
+        empty("This session is read-only", "A request could wake the model, so it can't send one."),
+      );
+    draft ??=
+      health === null
+        ? { method: "POST", route: "/predict", body: '{"instances": ["some text"]}' }
+        : { method: "GET", route: "/", body: "" };
+    return panel(
+      TITLE,
+      { note: workload.state === "sleeping" && "this wakes it" },
+      h(
+        "form.trial",
+        { onsubmit: send, onkeydown },
+        h(
+          ".request-line",
+          h(
+            "select",
+            { "aria-label": "Method", ...bound("method") },
+            METHODS.map((method) => h("option", method)),
+          ),
           h("input.mono", { "aria-label": "Route", spellcheck: "false", autocapitalize: "off", ...bound("route") }),
-          h("button.primary", { "aria-disabled": Boolean(sending) }, "Send")),
-        draft.method !== "GET" && h("textarea.mono", { "aria-label": "Body, as JSON", rows: 4, spellcheck: "false", ...bound("body") })),
-      h(".outcome", { role: "status" },
-        sending && h(".row", h("span.muted", "Waiting for the answer…"), h("button.small", { onclick: () => sending.abort() }, "Give up")),
+          h("button.primary", { "aria-disabled": Boolean(sending) }, "Send"),
+        ),
+        draft.method !== "GET" &&
+          h("textarea.mono", { "aria-label": "Body, as JSON", rows: 4, spellcheck: "false", ...bound("body") }),
+      ),
+      h(
+        ".outcome",
+        { role: "status" },
+        sending &&
+          h(
+            ".row",
+            h("span.muted", "Waiting for the answer…"),
+            h("button.small", { onclick: () => sending.abort() }, "Give up"),
+          ),
         problem && callout("bad", prose(problem)),
-        outcome && summary(outcome)),
-      outcome?.text && h("pre.answer", { tabindex: 0, role: "group", "aria-label": "Answer" }, readable(outcome.text)));
+        outcome && summary(outcome),
+      ),
+      outcome?.text && h("pre.answer", { tabindex: 0, role: "group", "aria-label": "Answer" }, readable(outcome.text)),
+    );
   };
 }
 
@@ -55,8 +84,12 @@ function summary({ status, seconds, content_type, request_id, size_bytes, text, 
   if (status === null) return callout("bad", `No answer came in ${duration(seconds)}.`);
   const size = `${is_whole ? "" : "cut short after "}${count(size_bytes, "byte")}`;
   const notes = [duration(seconds), size, text === null && `${content_type ?? "its content"} can't be shown as text`];
-  return h(".row", badge(status, status < 400 ? "good" : "bad"), h("span.muted", notes.filter(Boolean).join(" · ")),
-    request_id && h("span.muted.mono.wraps", { title: "Its request id" }, request_id));
+  return h(
+    ".row",
+    badge(status, status < 400 ? "good" : "bad"),
+    h("span.muted", notes.filter(Boolean).join(" · ")),
+    request_id && h("span.muted.mono.wraps", { title: "Its request id" }, request_id),
+  );
 }
 
 /** Only spaces are added. To parse and write it again would round large numbers. */

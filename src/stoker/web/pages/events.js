@@ -15,12 +15,16 @@ export default function events(page) {
 
   function results(all) {
     const words = (page.query.search ?? "").toLowerCase().split(/\s+/);
-    const found = all.filter((event) => words.every((word) => `${event.workload ?? ""} ${event.message}`.toLowerCase().includes(word)));
+    const found = all.filter((event) =>
+      words.every((word) => `${event.workload ?? ""} ${event.message}`.toLowerCase().includes(word)),
+    );
     if (!all.length) return empty("Nothing has happened yet", "Starts, stops, changes and failures are listed here.");
     return [
       found.length ? eventList(found.slice(-limit)) : empty("No event matches"),
       showMore(limit, found.length, () => (limit += 2 * AT_A_TIME)),
-      all.length === KEPT && limit >= found.length && h("p.muted", prose(`The last ${number(KEPT)} events are looked at here. \`stoker events\` has earlier ones.`)),
+      all.length === KEPT &&
+        limit >= found.length &&
+        h("p.muted", prose(`The last ${number(KEPT)} events are looked at here. \`stoker events\` has earlier ones.`)),
     ];
   }
 
@@ -42,10 +46,23 @@ export function followEvents(page, workload, limit) {
 }
 
 export function eventList(oldestFirst, { isBrief = false, isOfOne = false } = {}) {
-  return h("ul.events", oldestFirst.toReversed().map(({ id, time, workload, message }) => h("li", { key: id },
-    h("time.muted", { datetime: time, title: new Date(time).toLocaleString() }, moment(time)),
-    h("span", { class: isBrief && "why", title: isBrief && message },
-      workload && !isOfOne ? withSubject(workload, message) : prose(message)))));
+  return h(
+    "ul.events",
+    oldestFirst
+      .toReversed()
+      .map(({ id, time, workload, message }) =>
+        h(
+          "li",
+          { key: id },
+          h("time.muted", { datetime: time, title: new Date(time).toLocaleString() }, moment(time)),
+          h(
+            "span",
+            { class: isBrief && "why", title: isBrief && message },
+            workload && !isOfOne ? withSubject(workload, message) : prose(message),
+          ),
+        ),
+      ),
+  );
 }
 
 function withSubject(workload, message) {
