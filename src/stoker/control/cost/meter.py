@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -45,6 +46,8 @@ class Meter:
         self._declared: set[str] = set()
         self._unwritten: dict[_Key, Entry] = {}
         self._written_at = 0.0
+        self._written_pools: set[str] = set()
+        self._pools_changed = asyncio.Event()
         self._writing = asyncio.Lock()
         self._is_running = False
 
@@ -57,16 +60,20 @@ class Meter:
         await self._control.room.read_cards()
         self._is_running, is_failing = True, False
         while True:
+            self._pools_changed.clear()
             is_held = any(entry.use in _HELD for entry in self._tick())
+            is_due = self._unwritten and (is_held or clock.steady() > self._written_at + _QUIET_SECONDS)
             try:
-                if self._unwritten and (is_held or clock.steady() > self._written_at + _QUIET_SECONDS):
+                if is_due or self._marks.keys() != self._written_pools:
                     await self._write()
                 is_failing = False
             except StoreError as error:
                 if not is_failing:
                     self._control.journal.event(None, f"keeps the ledger in memory for now. {error}")
                 is_failing = True
-            await asyncio.sleep(TICK_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK_SECONDS):
+                    await self._pools_changed.wait()
 
     async def catch_up(self) -> None:
         """Afterwards the store has all up to now, and `on_entries` have been told of just that. Raises StoreError."""
@@ -78,8 +85,7 @@ class Meter:
 
     def mind_the_pools(self) -> None:
         """So that a new price holds from now."""
-        if self._is_running:
-            asyncio.get_running_loop().call_soon(self._tick)
+        self._pools_changed.set()
 
     def _tick(self) -> list[Entry]:
         layout, to_wall = self._control.room.layout, clock.to_wall()
@@ -146,6 +152,6 @@ class Meter:
                 except StoreError:
                     self._keep(entries)
                     raise
-                self._written_at = clock.steady()
+                self._written_at, self._written_pools = clock.steady(), set(marks.pools)
 
         await asyncio.shield(in_turn())

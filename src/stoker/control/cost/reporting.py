@@ -29,7 +29,8 @@ async def cost_of(
         _require("workload", workload, workloads.union(control.registry.endpoints, control.registry.definitions))
     reading = await control.store.run(read, period, by, pool, workload)
     cost = await asyncio.to_thread(report, reading, by, time.time(), workload is not None)
-    waste, proposals = await advise(control, *reading.period) if with_advice else ([], [])
+    whole = reading.totals if pool is None and workload is None else None
+    waste, proposals = await advise(control, *reading.period, whole) if with_advice else ([], [])
     return replace(
         cost,
         unpriced_pools=[name for name in cost.unpriced_pools if _lacks_a_price(control, name)],

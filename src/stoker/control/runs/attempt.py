@@ -12,7 +12,7 @@ from stoker.core.ranks import Rank
 from stoker.pools.tasks import Order, Task, Workbench
 
 # How long it may take a new server to learn that a task has ended: on its own machine, and on another.
-_DOUBT_SECONDS = (0.5, 30)
+_DOUBT_SECONDS = (0.5, 5)
 
 
 class Attempt:
