@@ -1,11 +1,17 @@
+import asyncio
 import time
 from contextlib import closing
+from types import SimpleNamespace as Just
 
 import pytest
 
+from stoker.control.cost.advising import advise
 from stoker.core.cost.entries import DAY, HOUR, Account, Entry, Payer, Use
+from stoker.core.cost.periods import Period
 from stoker.home import Home
 from stoker.store import ledger, schema, traffic
+from stoker.store.store import Store
+from tests.cost.applied import MONDAY, file_with, stored
 
 
 def ask(stack, path, status=200):
@@ -13,6 +19,38 @@ def ask(stack, path, status=200):
     answer = stack.http.get(f"{stack.address['url']}/api/v1/{path}", headers=headers)
     assert answer.status_code == status, answer.text
     return answer.json()
+
+
+@pytest.mark.parametrize(
+    ("pool", "workload", "expected"),
+    [
+        (None, None, [("cpu", 30), ("web", 20), (None, 10)]),
+        ("local", None, [("web", 20), (None, 10)]),
+        (None, "web", [("web", 20)]),
+        (None, "cpu", [("cpu", 30)]),  # for time that is the pool's, and not its own
+        ("local", "cpu", []),
+        ("removed", None, []),
+    ],
+)
+def test_advice_for_one_pool_or_workload_is_its_part_of_the_whole(pool, workload, expected):
+    versions, _, layout = stored(file_with(endpoints={"web": {}, "cpu": {"pool": "vm", "gpu": 0, "replicas": 1}}))
+    endpoints = {each.record.workload: Just(rollout=Just(newest=Just(version=each))) for each in versions}
+    entries = [
+        Entry(int(MONDAY), Account("vm", "vm"), Use.UNALLOCATED, HOUR, 30),
+        Entry(int(MONDAY), Account("local", "local", "card", Payer("web")), Use.IDLE, HOUR, 20),
+        Entry(int(MONDAY), Account("local", "local"), Use.UNALLOCATED, HOUR, 10),
+    ]
+
+    async def advice(store):
+        registry, period = Just(endpoints=endpoints, definitions={}), Period(MONDAY, MONDAY + DAY)
+        control = Just(registry=registry, room=Just(layout=layout), meter=Just(bills={}), store=store)
+        await store.run(ledger.add, entries)
+        totals = await store.run(ledger.totals, *period, pool=pool, workload=workload)
+        return await advise(control, period, totals, pool, workload)
+
+    with closing(Store(None)) as store:
+        waste, _ = asyncio.run(advice(store))
+    assert [(each.workload, each.cost) for each in waste] == expected
 
 
 @pytest.mark.slow

@@ -125,7 +125,8 @@ def test_only_list_prices_have_a_currency_and_runs_by_hand_are_told_apart():
     vm = pool_of("vm", endpoints={"web": {"replicas": 1}})
     said = describe(monthly(vm, MONDAY), vm.pool, monthly(local, MONDAY), local)[0]
     assert said == f"A month, estimated: 0 to 365 (0 to 730 GPU-hours). Before: ${730 * G6 + DISK:.0f} (730 GPU-hours)."
-    assert by_hand(local, ["a", "b"]).endswith("a (up to 1.50) and b (no `timeout`).")
+    assert by_hand(local, ["a", "b"]).endswith("a (up to 1.50) and b (no `timeout`, so no limit).")
+    assert describe(Range(), None, monthly(local, MONDAY), local)[1].endswith("cards cost 1,460 a month.")
 
 
 def said_of(before, after):

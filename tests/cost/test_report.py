@@ -163,6 +163,15 @@ def test_the_whole_report():
     assert describe(cost, NOW) == WHOLE_REPORT.strip()
 
 
+def test_the_largest_waste_that_a_line_would_end_is_always_shown():
+    lines = [None, None, None, None, "sleep_after: 5m", "gpu: 0"]
+    waste = [Waste(f"Waste {at}.", 9 - at, 1, None, "burst", "Fix.", line, False) for at, line in enumerate(lines)]
+    text = describe(replace(cost_of(PRICED), waste=waste), NOW)
+
+    assert [at for at in range(6) if f"Waste {at}." in text] == [0, 1, 4]
+    assert "--json lists 3 more." in text
+
+
 def test_with_no_price_the_table_is_in_hours():
     text = describe(cost_of(UNPRICED), NOW)
 
@@ -234,7 +243,7 @@ GPU freed      300.00 GPU-hours, by sleeping. That alone saves no money.
 Bill stopped   120.00 (150.00 GPU-hours), not billed since machines were off.
 Always on      Would have cost 160.00. Stopping saved 75% of that.
 
-Largest waste  24.00. chat was idle.
+Largest waste  24.00 (30.00 GPU-hours). chat was idle.
                Set this under endpoints.chat.
                  sleep_after: 5m
 

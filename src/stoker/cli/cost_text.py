@@ -20,7 +20,7 @@ def describe(cost: Cost, now: float, pool: str | None = None, workload: str | No
         unit = "In GPU-hours, as there is no price" if cost.total is None else "List-price estimates, not a bill"
         parts = [[*title, f"{unit}{_of_simulated_cards(cost)}."], table(cost), _notes(cost)]
     else:
-        parts = [[*title, "No card or machine was in use or paid for."], _notes(cost)]
+        parts = [[*title, "The ledger has no time on a GPU or a rented machine for this."], _notes(cost)]
     parts += [_savings(cost, workload), _waste(cost.waste), _proposals(cost.proposals), _budgets(cost.budgets)]
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
 
@@ -86,8 +86,14 @@ def _against(always_on: str, share_saved: float) -> str:
 
 
 def _waste(found: list[Waste]) -> Iterator[str]:
-    for rank, waste in enumerate(found[:_MOST_SHOWN]):
-        size = _hours(waste.gpu_hours) if waste.cost is None else amount(waste.cost)
+    """The largest that a line would end is always among them."""
+    shown = found[:_MOST_SHOWN]
+    if not any(each.line for each in shown) and (curable := next((each for each in found if each.line), None)):
+        shown[-1] = curable
+    for rank, waste in enumerate(shown):
+        size = _hours(waste.gpu_hours)
+        if waste.cost is not None:
+            size = f"{amount(waste.cost)} ({size})" if waste.gpu_hours else amount(waste.cost)
         if rank:
             yield ""
         yield from _labelled("Next" if rank else "Largest waste", f"{size}. {waste.what}")

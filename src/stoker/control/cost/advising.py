@@ -1,20 +1,21 @@
 """Sets the ledger and the traffic beside what is applied now, to say what could be saved."""
 
+import asyncio
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from stoker.control.cost.estimating import tenancies
 from stoker.control.cost.traffic import server_zone
 from stoker.core.cost.entries import HOUR, Entry
-from stoker.core.cost.forecast import Tenancy
 from stoker.core.cost.holders import Holder
+from stoker.core.cost.periods import Period
 from stoker.core.cost.proposals import Proposed, propose
 from stoker.core.cost.proposals_history import History
 from stoker.core.cost.waste import waste
 from stoker.core.cost.waste_found import Finding
-from stoker.core.layout import Layout
+from stoker.core.cost.waste_of_pools import keeps_it_up_empty
 from stoker.spec.endpoint import EndpointSpec
 from stoker.store import ledger, traffic
 from stoker.views.cost import Proposal, Traffic, Waste
@@ -25,29 +26,37 @@ if TYPE_CHECKING:
 Advice = tuple[list[Waste], list[Proposal]]
 
 
-async def advise(control: "Control", since: float, until: float, totals: Sequence[Entry] | None = None) -> Advice:
-    """Each with the largest first. Proposals go by the last weeks' traffic, whatever the period.
-
-    `totals` are all of the ledger's for the period, if the caller has read them already.
-    """
-    if totals is None:
-        totals = await control.store.run(ledger.totals, since, until)
-    registry, layout = control.registry, control.room.layout
-    versions = [each.rollout.newest.version for each in registry.endpoints.values()]
-    applied = tenancies(versions, registry.definitions.values(), layout, layout.pools, control.meter.bills)
-    return await control.store.run(advice_from, totals, applied, layout, time.time())
-
-
-def advice_from(
-    database: sqlite3.Connection, totals: Sequence[Entry], applied: Mapping[str, Tenancy], layout: Layout, now: float
+async def advise(
+    control: "Control", period: Period, totals: Sequence[Entry], pool: str | None, workload: str | None
 ) -> Advice:
-    """On the store's thread, so that the gateway goes on meanwhile."""
-    holders = [each for tenancy in applied.values() for each in tenancy.holders]
-    endpoints = [each for each in holders if each.cards and isinstance(each.spec, EndpointSpec)]
-    histories = {each.name: traffic.history(database, each.name, now) for each in endpoints}
-    found = waste(totals, applied, histories, layout)
-    proposals = (_proposal(each, _proposed(each, histories[each.name])) for each in endpoints)
-    return list(map(_shown, found)), sorted(filter(None, proposals), key=lambda each: -each.gpu_hours_freed)
+    """`totals` are the period's, of that pool and workload. Proposals go by the last weeks, whatever the period."""
+    registry, layout, store = control.registry, control.room.layout, control.store
+    versions = [each.rollout.newest.version for each in registry.endpoints.values()]
+    pools = layout.pools if pool is None else [pool]
+    applied = tenancies(versions, registry.definitions.values(), layout, pools, control.meter.bills)
+    for name, tenancy in applied.items():
+        if workload is not None and keeps_it_up_empty(workload, tenancy):
+            totals = await store.run(ledger.totals, *period, pool=name)
+    endpoints = [
+        each
+        for tenancy in applied.values()
+        for each in tenancy.holders
+        if each.cards and isinstance(each.spec, EndpointSpec) and workload in (None, each.name)
+    ]
+    histories = await store.run(_histories, [each.name for each in endpoints], time.time())
+
+    def weigh() -> Advice:
+        found = [
+            _shown(each) for each in waste(totals, applied, histories, layout) if workload in (None, each.workload)
+        ]
+        proposals = (_proposal(each, _proposed(each, histories[each.name])) for each in endpoints)
+        return found, sorted(filter(None, proposals), key=lambda each: -each.gpu_hours_freed)
+
+    return await asyncio.to_thread(weigh)  # so that neither the gateway nor the store waits for it
+
+
+def _histories(database: sqlite3.Connection, names: Sequence[str], now: float) -> dict[str, History]:
+    return {name: traffic.history(database, name, now) for name in names}
 
 
 async def traffic_of(control: "Control", name: str) -> Traffic:

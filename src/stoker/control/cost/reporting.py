@@ -29,13 +29,14 @@ async def cost_of(
         _require("workload", workload, workloads.union(control.registry.endpoints, control.registry.definitions))
     reading = await control.store.run(read, period, by, pool, workload)
     cost = await asyncio.to_thread(report, reading, by, time.time(), workload is not None)
-    whole = reading.totals if pool is None and workload is None else None
-    waste, proposals = await advise(control, *reading.period, whole) if with_advice else ([], [])
+    waste, proposals = (
+        await advise(control, reading.period, reading.totals, pool, workload) if with_advice else ([], [])
+    )
     return replace(
         cost,
         unpriced_pools=[name for name in cost.unpriced_pools if _lacks_a_price(control, name)],
-        waste=[each for each in waste if pool in (None, each.pool) and workload in (None, each.workload)],
-        proposals=[each for each in proposals if pool in (None, each.pool) and workload in (None, each.workload)],
+        waste=waste,
+        proposals=proposals,
         budgets=[each for each in control.budgets.views() if pool is None or each.pool in (None, pool)],
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from stoker.core.cost.forecast import Amount, Range, Tenancy, bills_without_cards, card_price, one_run
 from stoker.core.wording import listed
+from stoker.facts.machines import HOURS_A_MONTH
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
@@ -29,7 +30,7 @@ def describe(before: Range, was: PoolSpec | None, after: Range, tenancy: Tenancy
     if old == new == "nothing":
         return []
     change = f"{new}, as before" if old == new else f"{new}. Before: {old}"
-    scope = _scope(after, tenancy.pool) if tenancy and any(after.most) else ""
+    scope = _scope(after, tenancy) if tenancy and any(after.most) else ""
     return [f"A month, estimated: {change}.", *filter(None, [scope])]
 
 
@@ -38,13 +39,16 @@ def by_hand(tenancy: Tenancy, names: Sequence[str]) -> str:
 
     def limit(name: str) -> str:
         most = one_run(tenancy, name)
-        return f"{name} (no `timeout`)" if most is None else f"{name} (up to {_amount(most, tenancy.pool)})"
+        return (
+            f"{name} (no `timeout`, so no limit)" if most is None else f"{name} (up to {_amount(most, tenancy.pool)})"
+        )
 
     shown = [*map(limit, names[:_MOST_RUNS]), *names[_MOST_RUNS:]]
-    return f"Runs by hand are extra, estimated for each: {listed(shown, _MOST_RUNS + 1)}."
+    return f"Each run by hand is extra: {listed(shown, _MOST_RUNS + 1)}."
 
 
-def _scope(after: Range, pool: PoolSpec) -> str:
+def _scope(after: Range, tenancy: Tenancy) -> str:
+    pool = tenancy.pool
     if after.most.money is None:
         return ""
     if isinstance(pool, RentedPoolSpec):
@@ -53,7 +57,8 @@ def _scope(after: Range, pool: PoolSpec) -> str:
         return "The platform's own charges come on top." * (pool.price is None)
     if isinstance(pool, KubernetesPoolSpec):
         return "That is for the cards held: a node is billed until the cluster removes it."
-    return "That is for the cards held: they cost the same when they are free."
+    whole = _money((pool.price or 0) * tenancy.cards * HOURS_A_MONTH, pool)
+    return f"That is for the time that cards are held. Held or not, the pool's cards cost {whole} a month."
 
 
 def _range(found: Range, pool: PoolSpec) -> str:

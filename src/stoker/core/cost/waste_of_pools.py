@@ -30,6 +30,12 @@ def of_pool(
         yield Finding(f"Pool {name} had cards that nothing held.", free, name, None, fix)
 
 
+def keeps_it_up_empty(workload: str, tenancy: Tenancy) -> bool:
+    """Then advice for that workload takes the whole pool's time, and not only its own."""
+    is_keeper = any(each.name == workload and not each.cards for each in tenancy.keepers)
+    return is_keeper and isinstance(tenancy.pool, RentedPoolSpec)
+
+
 def _of_a_vm(
     name: str, pool: RentedPoolSpec, tenancy: Tenancy, usages: Mapping[tuple[str, str], Usage], is_local_open: bool
 ) -> Iterator[Finding]:
