@@ -170,7 +170,7 @@ def test_it_gives_up_and_says_so(monkeypatch, is_final, count):
     assert events[-1].startswith("webhook 1 failed, so it will not get 1 notice. No.")
 
 
-def test_a_key_and_a_failing_cron_are_told_once_across_restarts():
+def test_a_failing_cron_is_told_once_across_restarts():
     async def serve(store, notify, *states):
         """Gives what waits in the outbox when this server stops."""
         control = SimpleNamespace(
@@ -186,7 +186,6 @@ def test_a_key_and_a_failing_cron_are_told_once_across_restarts():
         await (notices := Notices(control)).load()
         control.registry.server_specs["notify"] = notify and parse_notify(notify)
         control.registry.on_settings[0]()
-        notices.send("budget", "80% is spent.", key="May 80")
         for state in states:
             control.runs.on_ended[0](RunRecord(7, "nightly", "job", "shop", "ci", {}, 0, due_at=1, state=state))
             notices.look(0)
@@ -196,7 +195,7 @@ def test_a_key_and_a_failing_cron_are_told_once_across_restarts():
 
     async def story(store):
         assert await serve(store, None, "failed") == []
-        told = ["80% is spent.", "The job nightly#7 of ci "]
+        told = ["The job nightly#7 of ci "]
         assert await serve(store, "CHAT", "succeeded", "failed", "failed") == told
         assert await serve(store, "CHAT") == await serve(store, "CHAT", "cancelled", "failed") == told
         assert await serve(store, "CHAT", "succeeded", "succeeded") == [*told, "nightly works again: nig"]

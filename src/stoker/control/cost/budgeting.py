@@ -16,7 +16,9 @@ from stoker.core.cost.entries import Entry
 from stoker.core.holdup import Holdup
 from stoker.core.layout import Layout
 from stoker.core.machines.renting import Embargo
+from stoker.core.notices.outbox import Notice
 from stoker.spec.budget import BudgetSpec, Period, Unit
+from stoker.spec.notify import NoticeKind
 from stoker.spec.pools import budget_of
 from stoker.spec.project import Project, ServerSpec, parse_server_key
 from stoker.store import ledger, memos
@@ -123,7 +125,7 @@ class Budgets:
         news, told = news_of(found, self._told)
         for text in news:
             self._control.journal.event(None, text[0].lower() + text[1:])
-            self._control.notices.send("budget", text)
+            self._control.notices.send(Notice(NoticeKind.BUDGET, text, time.time(), is_urgent=True))
         if told != self._told:
             self._told = told
             self._control.store.note(memos.write, _MEMO, msgspec.to_builtins(told))

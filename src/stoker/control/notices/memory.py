@@ -15,10 +15,9 @@ _MEMO = "notices"
 
 @dataclass
 class Memory:
-    """Stored as JSON, so a new field needs a default. It is one document, so a key is never kept without its notice."""
+    """Stored as JSON, so a new field needs a default. In one document, nothing counts as told without its notice."""
 
     outboxes: dict[str, Outbox] = field(default_factory=dict)  # by a digest of each webhook's `url`
-    keys: dict[str, float] = field(default_factory=dict)  # oldest first
     concerns: dict[str, Concern] = field(default_factory=dict)
     spells: dict[str, Spell] = field(default_factory=dict)
     told_of_idling: dict[str, float] = field(default_factory=dict)

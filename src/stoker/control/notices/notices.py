@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from stoker.control.notices import lookout, memory
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 _LOOK_SECONDS = 2.0
 _SAVE_SECONDS, _SAVE_SPELLS_SECONDS = 0.1, 60
-_MOST_KEYS = 5000
 
 
 class Notices:
@@ -51,11 +50,14 @@ class Notices:
         """Before the registry's."""
         self._memory = await self._control.store.run(memory.read)
 
-    def send(self, kind: Literal["budget", "failure", "idle", "expiry"], text: str, *, key: str | None = None) -> None:
-        """Returns at once. `text` is plain, with commands in backticks. With a `key` it is sent once only."""
-        keys, notice = self._memory.keys, Notice(NoticeKind(kind), text, time.time(), is_urgent=kind == "budget")
-        if key not in keys and self._hand_out(notice) and key:
-            self._memory.keys = dict(list(keys.items())[1 - _MOST_KEYS :]) | {key: notice.at}
+    def send(self, notice: Notice) -> None:
+        """Returns at once. Its text is plain, with commands in backticks."""
+        if couriers := [each for each in self.couriers.values() if notice.kind in each.webhook.only]:
+            mask = self._control.secrets.mask.apply
+            notice = replace(notice, text=mask(notice.text), about=mask(notice.about))
+            for courier in couriers:
+                courier.take(notice)
+            self._save_soon()
 
     async def test(self, holder: str) -> dict[Courier, Outcome]:
         """Past the outboxes, and with no second try."""
@@ -88,7 +90,7 @@ class Notices:
         found = (*lookout.read_all(self._control, known, now), *self._of_crons())
         self._memory.concerns, notices = review(known, (each for each in found if each.kind in wanted), now)
         for notice in notices:
-            self._hand_out(notice)
+            self.send(notice)
         if self._memory.concerns != known:
             self._save_soon()
 
@@ -128,19 +130,9 @@ class Notices:
         for digest in before.keys() & self._deliveries.keys():
             self._deliveries.pop(digest).cancel()
         if before:
-            self._memory = self._memory if self.couriers else Memory(keys=self._memory.keys)
+            self._memory = self._memory if self.couriers else Memory()
             self._save_soon()
         self._is_changed.set()
-
-    def _hand_out(self, notice: Notice) -> bool:
-        """Whether any webhook wants it."""
-        if couriers := [each for each in self.couriers.values() if notice.kind in each.webhook.only]:
-            mask = self._control.secrets.mask.apply
-            notice = replace(notice, text=mask(notice.text), about=mask(notice.about))
-            for courier in couriers:
-                courier.take(notice)
-            self._save_soon()
-        return bool(couriers)
 
     def _on_secret(self, name: str) -> None:
         for courier in self.couriers.values():
@@ -155,7 +147,7 @@ class Notices:
         elif run.state == "failed" and run.due_at:
             self._last_runs[run.name] = readings.of_cron(run.name, lookout.failure_of(run))
         elif run.state == "failed":
-            self._hand_out(Notice(NoticeKind.FAILURE, lookout.failure_of(run), time.time(), label_of(run)))
+            self.send(Notice(NoticeKind.FAILURE, lookout.failure_of(run), time.time(), label_of(run)))
 
     def _of_crons(self) -> Iterator[Reading]:
         last_runs, self._last_runs = self._last_runs, {}
@@ -176,7 +168,7 @@ class Notices:
         for subject in idling.due(spells, told, self._spec.idle, now):
             if spells[subject] is not before.get(subject):  # or it has stopped idling already
                 text = idling.in_words(subject, spells[subject], lookout.fix_for_idling(self._control, subject, now))
-                self._hand_out(Notice(NoticeKind.IDLE, text, told.setdefault(subject, now), subject.partition(" ")[2]))
+                self.send(Notice(NoticeKind.IDLE, text, told.setdefault(subject, now), subject.partition(" ")[2]))
         known.spells, known.told_of_idling = spells, told
         if spells != before and not self._saving:
             self._saving = asyncio.get_running_loop().call_later(_SAVE_SPELLS_SECONDS, self._save)
