@@ -50,6 +50,12 @@ def test_what_libraries_print_and_what_ends_the_server_are_records_too(capsys):
     assert records(err)[0]["traceback"] == "ValueError: ***\n"
 
 
+def test_a_budget_that_runs_low_or_out_is_a_warning(capsys):
+    for news in ("is 85% spent: 85 of 100 a day", "is spent: 101 of 100 a day", "no longer holds work back"):
+        JsonLog().event(None, f"the server's budget {news}.")
+    assert [each["level"] for each in records(capsys.readouterr().err)] == ["warning", "warning", "info"]
+
+
 @pytest.mark.slow
 def test_a_server_logs_a_failed_request_under_its_id_and_remembers_the_format(stack):
     stack.start("--log-format", "json")

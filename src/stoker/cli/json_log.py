@@ -18,7 +18,7 @@ from stoker.gateway.failures import Failure
 from stoker.pools.interface import ReplicaFacts
 from stoker.views import Workload
 
-_BAD_NEWS = re.compile(r"\b(failed|replacing it|can't|could not|ran out of)\b")
+_BAD_NEWS = re.compile(r"\b(failed|replacing it|can't|could not|ran out of|is (\d+% )?spent)\b")
 
 
 class JsonLog:
