@@ -190,10 +190,11 @@ class Applier:
         await registry.commit(planner.update)
         for change in (change for change in planner.changes if change.action != "unchanged"):
             what = f"revision {change.revision} applied" if change.revision else f"{change.action}d"
-            name, what = (
-                (None, f"the server's `{change.name}` was {what}") if change.kind == KIND else (change.name, what)
-            )
-            registry.services.journal.event(name, f"{what} by {reading.who.holder}")
+            news = f"{what} by {reading.who.holder}"
+            if change.kind == KIND:
+                registry.services.journal.event(None, f"the server's `{change.name}` was {news}")
+            else:
+                registry.services.journal.event(change.name, news)
         self._disk.tidy_soon()
 
 

@@ -14,7 +14,7 @@ class Ration:
         main, candidate = rollout.main, rollout.candidate
         for fleet in rollout.fleets():
             fleet.bar = fleet.services.bars.on_replica(fleet.version.spec, fleet.version.record.pins)
-            fleet.most_replicas = fleet.bar and (0 if fleet.bar.budget.stop_work else _running(fleet))
+            fleet.most_replicas = None if fleet.bar is None else 0 if fleet.bar.budget.stop_work else _running(fleet)
         if main.bar is None or main.bar.budget.stop_work:
             self._replicas = None
             return
