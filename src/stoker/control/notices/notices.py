@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from stoker.control.control import Control
 
 _LOOK_SECONDS = 2.0
+_ENDPOINTS_A_SECOND = 100  # a server with more is looked over less often, and so stays idle
 _SAVE_SECONDS, _SAVE_SPELLS_SECONDS = 0.1, 60
 
 
@@ -81,7 +82,7 @@ class Notices:
                     self._deliveries[digest] = group.create_task(self.couriers[digest].run(self._server))
                 if self.couriers:
                     self.look(time.time())
-                    await asyncio.sleep(_LOOK_SECONDS)
+                    await asyncio.sleep(max(_LOOK_SECONDS, len(self._control.registry.endpoints) / _ENDPOINTS_A_SECOND))
                 else:
                     await self._is_changed.wait()
 
