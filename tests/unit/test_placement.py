@@ -62,6 +62,13 @@ def test_a_blocked_waiter_is_told_the_numbers_and_holds_nobody_up():
     assert allocation.grants == {10: ("A",)}
 
 
+def test_one_that_waits_for_two_cards_is_told_only_of_the_one_in_its_way():
+    reason = allocate([A, B], {}, [holder(1, 10, rank=Rank.GUARANTEED)], [waiter(-2)], NOW).waiting[9].reason
+    assert reason.endswith("10.0 GiB kept for m1")
+    assert allocate([A], {}, [], [waiter(-2)], NOW).waiting[9].reason.endswith(": it has only 1 card to choose from")
+    assert allocate([A], {}, [], [waiter(30)], NOW).waiting[9].reason.endswith("is too small")
+
+
 def test_a_new_revision_takes_its_predecessors_guaranteed_room_only_if_there_is_no_other():
     old, successor = holder(1, 12, rank=Rank.GUARANTEED), waiter(12, replaces=frozenset([1]))
     assert evicted([old, holder(2, 12)], successor) == {2}

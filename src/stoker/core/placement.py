@@ -68,7 +68,7 @@ def _serve(board: Board, waiter: Waiter, into: Allocation) -> None:
         waiter = _at_home_or_anywhere(board, waiter)
     possible = _possible(board, waiter)
     if len(possible) < waiter.need.count:
-        into.waiting[waiter.id] = Waiting(_why_blocked(board, waiter), is_blocked=True)
+        into.waiting[waiter.id] = Waiting(_why_blocked(board, waiter, possible), is_blocked=True)
         return
     options = [board.option(space, waiter, space.size_of(waiter.need)) for space in possible]
     chosen = sorted(filter(None, options), key=lambda option: option.cost)[: waiter.need.count]
@@ -103,9 +103,12 @@ def _possible(board: Board, waiter: Waiter) -> list[Space]:
     ]
 
 
-def _why_blocked(board: Board, waiter: Waiter) -> str:
+def _why_blocked(board: Board, waiter: Waiter, possible: Sequence[Space]) -> str:
     spaces = [space for space in board.spaces if space.card.id in waiter.need.cards]
-    parts = [what_holds(space, board.protected(space, waiter)) or f"{space.card} is too small" for space in spaces]
+    unfit = [space for space in spaces if space not in possible]
+    parts = [what_holds(space, board.protected(space, waiter)) or f"{space.card} is too small" for space in unfit]
+    if spaces and len(spaces) < waiter.need.count:
+        parts.append(f"it has only {counted(len(spaces), 'card')} to choose from")
     if left_out := waiter.need.left_out:
         parts.append(f"it can't run on {counted(len(left_out), 'other card')}")
     return f"{waiter.need}: {'; '.join(parts) or 'none of its cards is there'}"
