@@ -88,8 +88,8 @@ def test_a_pipelines_graph_is_live_and_leads_to_each_log(site, tidied, tab):
     steps = {
         "train": {"run": f"echo learning; {until_open('trained')}", "gpu": 1},
         "baseline": {"run": "exit 3"},
-        "compare": {"run": "true", "after": ["train", "baseline"]},
-        "export": {"run": "true", "after": ["train"]},
+        "compare": {"run": "true", "gpu": {"memory": "2GiB"}, "after": ["train", "baseline"]},
+        "export": {"run": "true", "gpu": 0, "after": ["train"]},
     }
     apply(site, pipelines={"release": {"steps": steps}})
     run = site.client.submit("release")
@@ -101,8 +101,9 @@ def test_a_pipelines_graph_is_live_and_leads_to_each_log(site, tidied, tab):
 
     expect(step(r"^train: running; .*holds 1 GPU")).to_be_visible()
     expect(step(r"^baseline: failed; .*code 3")).to_be_visible()
-    expect(step(r"^compare: skipped; .*after train, baseline")).to_be_visible()
-    expect(step(r"^export: waiting")).to_be_visible()
+    expect(step(r"^compare: skipped; asks for a GPU; .*after train, baseline")).to_be_visible()
+    expect(step(r"^export: waiting; after train")).to_be_visible()
+    expect(graph.locator(".gpu")).to_have_count(2)
     assert len({each.get_attribute("d") for each in graph.locator(".run-glyph").all()}) == 4
     (site.project / "trained").touch()
     expect(step(r"^train: succeeded; .*held 1 GPU; cost [<0-9.]+ GPU-h")).to_be_visible()
@@ -130,6 +131,7 @@ def test_a_sweep_is_best_first_sortable_and_plotted(site, tidied, tab):
         return page.get_by_role("table", name="Trials").locator(f"td:nth-child({number})")
 
     expect(column(2)).to_have_text(["0.9", "0.5", "NaN", "\N{EN DASH}"])
+    expect(page.get_by_role("button", name="score, sorted best first")).to_have_text("score▼")
     expect(column(5)).to_have_text([MARKUP] * 4)
     page.get_by_role("button", name="Sort by size").click()
     expect(column(4)).to_have_text(["8", "16", "32", "128"])

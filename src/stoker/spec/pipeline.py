@@ -8,6 +8,7 @@ from pydantic import Field, InstanceOf
 from stoker.spec.container import check_container
 from stoker.spec.cron import CRON, Cron, check_cron
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown
+from stoker.spec.gpu import parse_gpu
 from stoker.spec.job import JOB_KEYS, JobSpec
 from stoker.spec.keys import Keys
 from stoker.spec.named import named
@@ -82,6 +83,12 @@ def graph_in(document: dict[str, Any]) -> Graph:
     """Of a pipeline that has been read before, in a small part of the time."""
     graph = {name: _known_after(name, document["steps"], Collector()) for name in document["steps"]}
     return {name: graph[name] for name in in_order(graph)}
+
+
+def wants_gpu(document: dict[str, Any], step: str) -> bool:
+    """Of a pipeline that has been read before. A step's `gpu` is always its own, never a default."""
+    written = document["steps"][step].get("gpu")
+    return written is not None and parse_gpu(written).count != 0
 
 
 def _readable(steps: object) -> dict[str, Any]:

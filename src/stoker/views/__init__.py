@@ -95,6 +95,7 @@ class Part:
     after: list[str] = field(default_factory=list)
     parameters: dict[str, str] = field(default_factory=dict)  # a trial's own
     value: float | None = None  # of a trial's metric
+    wants_gpu: bool = False  # of a step, whether or not it has begun
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,11 @@ export function logScale(values) {
   const first = Math.floor(least);
   const count = Math.ceil((Math.ceil(most) - first) / step) || 1;
   const ticks = Array.from({ length: count + 1 }, (_, at) => Number(`1e${first + at * step}`));
-  return { ticks: ticks.filter(Number.isFinite), isLog: true, at: (value) => (Math.log10(value) - first) / (count * step) };
+  return {
+    ticks: ticks.filter(Number.isFinite),
+    isLog: true,
+    at: (value) => (Math.log10(value) - first) / (count * step),
+  };
 }
 
 export function namedScale(names) {

@@ -15,7 +15,7 @@ from stoker.core.pipeline import Making, next_steps, skipped, why_again
 from stoker.core.wording import listed
 from stoker.spec.errors import SpecError
 from stoker.spec.job import JobSpec
-from stoker.spec.pipeline import PipelineSpec, graph_in
+from stoker.spec.pipeline import PipelineSpec, graph_in, wants_gpu
 from stoker.spec.pipeline_graph import ancestors_in
 from stoker.spec.project import parse_pipeline
 from stoker.store.runs import RunRecord
@@ -61,7 +61,11 @@ class PipelineRun(Run):
                 return views.Part(name, "skipped", detail=f"{causes[name]} did not succeed")
             return views.Part(name, "skipped" if record.is_over else "waiting")
 
-        return replace(view, parts=[replace(shown(name), after=list(after)) for name, after in graph.items()])
+        steps = [
+            replace(shown(name), after=list(after), wants_gpu=wants_gpu(record.document, name))
+            for name, after in graph.items()
+        ]
+        return replace(view, parts=steps)
 
     async def work(self) -> Outcome:
         graph = await asyncio.to_thread(lambda: self.spec.graph)  # a long one takes a while to read

@@ -17,14 +17,32 @@ export function breakdownView() {
     function name(line) {
       if (!line.name) return h("span.muted", "No workload");
       if (!["workload", "pool"].includes(by) || query[by]) return line.name;
-      return h("a", { href: `#/cost?${new URLSearchParams({ ...query, [by]: line.name, by: by === "pool" ? "workload" : "step" })}` }, line.name);
+      return h(
+        "a",
+        {
+          href: `#/cost?${new URLSearchParams({ ...query, [by]: line.name, by: by === "pool" ? "workload" : "step" })}`,
+        },
+        line.name,
+      );
     }
     const bar = (line) => strip(partsOf(line, unit), amount(lines[0]));
     const columns = [
-      { title: by[0].toUpperCase() + by.slice(1), class: "named", cell: (line) => [name(line), " ", isMixed && line.is_simulated && tag("simulated"), h(".only-narrow", bar(line))] },
+      {
+        title: by[0].toUpperCase() + by.slice(1),
+        class: "named",
+        cell: (line) => [
+          name(line),
+          " ",
+          isMixed && line.is_simulated && tag("simulated"),
+          h(".only-narrow", bar(line)),
+        ],
+      },
       { title: h("span.unseen", "In proportion"), optional: true, class: "cost-strip", cell: bar },
       ...amountColumns(unit, (use) => use !== "idle"),
     ];
-    return [table(`${unit.name} by ${by}`, columns, lines.slice(0, shown), (line) => line.name), showMore(shown, lines.length, () => (shown += 100))];
+    return [
+      table(`${unit.name} by ${by}`, columns, lines.slice(0, shown), (line) => line.name),
+      showMore(shown, lines.length, () => (shown += 100)),
+    ];
   };
 }

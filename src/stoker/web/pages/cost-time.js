@@ -25,11 +25,19 @@ export function timeView() {
 
   function bars(cost, unit) {
     const line = cost.groups.find((each) => each.name === picked);
-    const y = linearScale(cost.groups.map((each) => unit.of(each, "total") ?? 0), { fromZero: true });
+    const y = linearScale(
+      cost.groups.map((each) => unit.of(each, "total") ?? 0),
+      { fromZero: true },
+    );
     return [
-      h(".cost-readout", { role: "status", "aria-live": line ? "polite" : "off" },
+      h(
+        ".cost-readout",
+        { role: "status", "aria-live": line ? "polite" : "off" },
         h("strong", line ? timeOf(line, true) : "Whole period"),
-        [...USES, ["total", "Total"]].map(([use, title]) => h("span", use !== "total" && swatch(use), h("span.muted", title), " ", unit.text(line ?? cost, use)))),
+        [...USES, ["total", "Total"]].map(([use, title]) =>
+          h("span", use !== "total" && swatch(use), h("span.muted", title), " ", unit.text(line ?? cost, use)),
+        ),
+      ),
       stackedBars({
         label: `${unit.name} by ${cost.by}`,
         bars: cost.groups.map((each) => ({ key: each.name, label: timeOf(each, false), parts: partsOf(each, unit) })),
@@ -41,11 +49,35 @@ export function timeView() {
   }
 
   function rows(cost, unit) {
-    const columns = [{ title: "UTC", class: "tight", cell: (line) => timeOf(line, true) }, ...amountColumns(unit, () => false)];
-    return h(".cost-rows", { tabindex: 0 }, table(`${unit.name} by ${cost.by}`, columns, cost.groups.toReversed(), (line) => line.name));
+    const columns = [
+      { title: "UTC", class: "tight", cell: (line) => timeOf(line, true) },
+      ...amountColumns(unit, () => false),
+    ];
+    return h(
+      ".cost-rows",
+      { tabindex: 0 },
+      table(`${unit.name} by ${cost.by}`, columns, cost.groups.toReversed(), (line) => line.name),
+    );
   }
 
-  return (cost, unit, units) => panel("Over time",
-    { note: `${unit.name} by ${cost.by}`, actions: [units, choice("Show it as", [["chart", "Chart"], ["table", "Table"]], shape, (value) => (shape = value))] },
-    (shape === "chart" ? bars : rows)(cost, unit));
+  return (cost, unit, units) =>
+    panel(
+      "Over time",
+      {
+        note: `${unit.name} by ${cost.by}`,
+        actions: [
+          units,
+          choice(
+            "Show it as",
+            [
+              ["chart", "Chart"],
+              ["table", "Table"],
+            ],
+            shape,
+            (value) => (shape = value),
+          ),
+        ],
+      },
+      (shape === "chart" ? bars : rows)(cost, unit),
+    );
 }

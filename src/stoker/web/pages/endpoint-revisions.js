@@ -66,7 +66,9 @@ function wayOn({ name, rollout }, { number, status }) {
       {},
     );
   }
-  const explanation = `Its code, model and settings become a new revision of ${name}. The next \`stoker apply\` goes by stoker.yaml again.`;
+  const explanation =
+    `Its code, model and settings become a new revision of ${name}. ` +
+    "The next `stoker apply` goes by stoker.yaml again.";
   return (
     status === "replaced" &&
     button("Roll back", `Roll back to revision ${number}?`, explanation, "rollback", { revision: number })

@@ -28,7 +28,8 @@ export function cardsPanel({ cards, machines, elsewhere, driver_problem }) {
     isEmpty &&
       empty(
         "No cards",
-        "This server has none of its own, and holds none elsewhere. `stoker server --simulate-gpus 2xL4` gives some to try.",
+        "This server has none of its own, and holds none elsewhere. " +
+          "`stoker server --simulate-gpus 2xL4` gives some to try.",
       ),
     cards.length + bare.length > 0 &&
       h(

@@ -3,8 +3,9 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { dotted, gpuHours, money, number, percent } from "../format.js";
-import { badge, empty, heading, loaded, panel, prose, stat, when } from "../parts.js";
+import { empty, heading, loaded, panel, prose, stat, when } from "../parts.js";
 import { addressOf } from "../router.js";
+import { budgets } from "./budgets.js";
 import { endpointTable, noEndpoints, STATES } from "./endpoints.js";
 import { eventList } from "./events.js";
 import { cardsPanel } from "./overview-cards.js";
@@ -25,8 +26,7 @@ export default function overview(page) {
       cardsPanel(found),
       found.failed.count + found.waiting.count > 0 &&
         h(".columns", concerns("Failed", "bad", found.failed), concerns("Waiting", "warn", found.waiting)),
-      cost.data?.budgets.length > 0 &&
-        panel("Budgets", all("#/cost", "Cost"), h(".budget-meters", cost.data.budgets.map(budget))),
+      budgets(cost.data?.budgets ?? [], all("#/cost", "Cost")),
       h(
         ".columns",
         panel(
@@ -114,27 +114,5 @@ function concerns(title, tone, { first, count }) {
       ),
       count > first.length && h("p.muted", `and ${number(count - first.length)} more`),
     )
-  );
-}
-
-function budget({ pool, limit, unit, period, spent, state, resets_at }) {
-  const name = pool ? `Pool ${pool}` : "Whole server";
-  const amount =
-    unit === "money" ? `${money(spent)} of ${money(limit)}` : `${gpuHours(spent)} of ${gpuHours(limit)} GPU-hours`;
-  const tone = { ok: "good", warning: "warn", spent: "bad" }[state];
-  return h(
-    "div",
-    { key: `${name} ${period} ${unit}` },
-    h(
-      ".row",
-      h("strong", name),
-      state !== "ok" && badge(state),
-      h("span.muted", `${amount} this ${period} · resets `, when(resets_at)),
-    ),
-    h(
-      `.fill.${tone}`,
-      { "aria-hidden": true },
-      h("i", { style: { width: percent(limit ? Math.min(spent / limit, 1) : 1) } }),
-    ),
   );
 }

@@ -90,7 +90,10 @@ function withoutImplied(steps) {
       if (!implied.has(each)) ancestors.get(each).forEach((earlier) => implied.add(earlier));
     }
     ancestors.set(name, new Set([...implied, ...after]));
-    direct.set(name, [...new Set(after)].filter((each) => !implied.has(each)));
+    direct.set(
+      name,
+      [...new Set(after)].filter((each) => !implied.has(each)),
+    );
   }
   return direct;
 }

@@ -20,7 +20,9 @@ export function costLoader() {
 
   return async (run) => {
     if (!run.started_at || run.parent) return null;
-    const until = new Date((run.ended_at ? Date.parse(run.ended_at) : Math.max(Date.now(), Date.parse(run.started_at))) + 1).toISOString();
+    const until = new Date(
+      (run.ended_at ? Date.parse(run.ended_at) : Math.max(Date.now(), Date.parse(run.started_at))) + 1,
+    ).toISOString();
     const cost = await get("cost", { by: "step", since: run.started_at, until, advice: false });
     const lines = cost.groups.filter((line) => line.name.split(".")[0] === run.name);
     if (!lines.length) return null;
@@ -39,16 +41,27 @@ function shareOut(lines, run, others, span) {
   for (const line of lines) {
     const step = line.name.split(".")[1] ?? "";
     const weightOf = (each) => {
-      if (each.kind === "pipeline") return weight(each.parts.find((part) => part.name === step), span);
-      return step === "" && (each.gpus.length || each.kind === "sweep" || !line.gpu_hours.total) ? weight(each, span) : 0;
+      if (each.kind === "pipeline")
+        return weight(
+          each.parts.find((part) => part.name === step),
+          span,
+        );
+      return step === "" && (each.gpus.length || each.kind === "sweep" || !line.gpu_hours.total)
+        ? weight(each, span)
+        : 0;
     };
     const [own, rest] = [weightOf(run), others.reduce((sum, each) => sum + weightOf(each), 0)];
     if (!own) continue;
     const part = own / (own + rest);
     isSplit ||= rest > 0;
-    steps.set(step, { money: line.total === null ? null : part * line.total, hours: part * line.gpu_hours.total, unpriced: part * line.gpu_hours.unpriced });
+    steps.set(step, {
+      money: line.total === null ? null : part * line.total,
+      hours: part * line.gpu_hours.total,
+      unpriced: part * line.gpu_hours.unpriced,
+    });
   }
-  const sum = (key) => [...steps.values()].reduce((total, each) => (each[key] === null ? total : total + each[key]), null);
+  const sum = (key) =>
+    [...steps.values()].reduce((total, each) => (each[key] === null ? total : total + each[key]), null);
   const whole = { money: sum("money"), hours: sum("hours"), unpriced: sum("unpriced") };
   return steps.size ? { steps, whole, isSplit, isSimulated: lines.some((line) => line.is_simulated) } : null;
 }

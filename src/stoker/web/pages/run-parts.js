@@ -21,28 +21,41 @@ const LOOKS = {
 };
 
 export const toneOfRun = (state) => (LOOKS[state] ?? LOOKS.waiting)[0];
-export const glyph = (state, attributes) => h("path.run-glyph", { d: (LOOKS[state] ?? LOOKS.waiting)[1], ...attributes });
+export const glyph = (state, attributes) =>
+  h("path.run-glyph", { d: (LOOKS[state] ?? LOOKS.waiting)[1], ...attributes });
 
 export function runBadge(state) {
-  return h(`span.badge.run-badge.${toneOfRun(state)}`, h("svg", { viewBox: "-8 -8 16 16", "aria-hidden": true }, glyph(state)), state);
+  return h(
+    `span.badge.run-badge.${toneOfRun(state)}`,
+    h("svg", { viewBox: "-8 -8 16 16", "aria-hidden": true }, glyph(state)),
+    state,
+  );
 }
 
 export const isUnfinished = ({ state }) => state === "queued" || state === "running";
 export const holdsCards = (run) => run.state === "running" && run.gpus.length > 0;
 export const runAddress = (id) => `#/jobs/${id}`;
 export const runLink = (id, text) => (id ? h("a", { href: runAddress(id) }, text) : text);
-export const cards = ({ gpus }) => (gpus.length ? h("span", { title: gpus.join(", ") }, count(gpus.length, "GPU")) : NONE);
+export const cards = ({ gpus }) =>
+  gpus.length ? h("span", { title: gpus.join(", ") }, count(gpus.length, "GPU")) : NONE;
 
 /** Of a run, a step or a trial: so far, if it has not ended. */
 export function secondsOf({ started_at, ended_at }) {
-  return started_at ? Math.max(0, (ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at)) / 1000 : null;
+  return started_at
+    ? Math.max(0, (ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at)) / 1000
+    : null;
 }
 
 export const timeTaken = (run) => duration(secondsOf(run));
 
 /** In a `.run-list` on a narrow screen, figures follow one another, and those that are not known are left out. */
 export function figureColumn(title, cell) {
-  return { title, numeric: true, class: "figure", cell: (row) => (cell(row) === NONE ? h("span.none", NONE) : cell(row)) };
+  return {
+    title,
+    numeric: true,
+    class: "figure",
+    cell: (row) => (cell(row) === NONE ? h("span.none", NONE) : cell(row)),
+  };
 }
 
 /** Such as "3 succeeded · 1 running". */
@@ -52,16 +65,23 @@ export function tally(parts) {
 }
 
 export function cancelButton(run, kind) {
-  return isUnfinished(run) && mayManage(run.owner) && action("Cancel", {
-    id: `cancel ${run.id}`,
-    kind,
-    label: `Cancel ${run.label}`,
-    ask: {
-      title: `Cancel ${run.label}?`,
-      text: run.state === "queued" ? "It leaves the queue." : "It gets its grace period to end in. Its checkpoint is kept.",
-      verb: "Cancel the run",
-      isDangerous: true,
-    },
-    run: () => post(path`runs/${run.id}/cancel`),
-  });
+  return (
+    isUnfinished(run) &&
+    mayManage(run.owner) &&
+    action("Cancel", {
+      id: `cancel ${run.id}`,
+      kind,
+      label: `Cancel ${run.label}`,
+      ask: {
+        title: `Cancel ${run.label}?`,
+        text:
+          run.state === "queued"
+            ? "It leaves the queue."
+            : "It gets its grace period to end in. Its checkpoint is kept.",
+        verb: "Cancel the run",
+        isDangerous: true,
+      },
+      run: () => post(path`runs/${run.id}/cancel`),
+    })
+  );
 }

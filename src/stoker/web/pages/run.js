@@ -15,7 +15,9 @@ import { sweepView } from "./sweep.js";
 
 export default function (page) {
   // The address may hold a name, which means its latest run. The page stays with the one that it found.
-  const poll = page.poll((before) => (before && !isUnfinished(before) ? before : get(path`runs/${before?.id ?? page.params.run}`)));
+  const poll = page.poll((before) =>
+    before && !isUnfinished(before) ? before : get(path`runs/${before?.id ?? page.params.run}`),
+  );
   const views = { pipeline: pipelineView(), sweep: sweepView(page) };
   const loadCost = costLoader();
   let log, cost, costIsOf;
@@ -31,7 +33,11 @@ export default function (page) {
       heading(run.label, {
         back: run.parent ? [run.label.replace(/\.[^.]*$/, ""), runAddress(run.parent)] : ["Jobs", "#/jobs"],
         beside: [runBadge(run.state), run.kind !== "job" && tag(run.kind)],
-        actions: [h("a.button", { href: addressOf({ kind: "job", name: run.name }) }, "All its runs"), resumeButton(run), cancelButton(run)],
+        actions: [
+          h("a.button", { href: addressOf({ kind: "job", name: run.name }) }, "All its runs"),
+          resumeButton(run),
+          cancelButton(run),
+        ],
       }),
       news(run),
       views[run.kind]?.(run, cost.data),
@@ -39,14 +45,24 @@ export default function (page) {
     ];
   }
 
-  return () => (poll.data && poll.error?.status !== 404 ? loaded(poll, view) : [heading("Run", { back: ["Jobs", "#/jobs"] }), h(".panel", loaded(poll, view))]);
+  return () =>
+    poll.data && poll.error?.status !== 404
+      ? loaded(poll, view)
+      : [heading("Run", { back: ["Jobs", "#/jobs"] }), h(".panel", loaded(poll, view))];
 }
 
 function news({ kind, state, detail, notice }) {
   const tone = { failed: "bad", queued: "warn", running: "warn" }[state] ?? "plain";
-  const lead = { failed: "It failed: ", cancelled: "It was cancelled " }[state];
-  const sentence = state === "cancelled" ? `(${detail})` : lead ? detail?.replace(/^(After|It) /, (word) => word.toLowerCase()) : detail?.replace(/^(waiting|stopping)/, (word) => word[0].toUpperCase() + word.slice(1));
-  const isToldBelow = (kind === "sweep" && state === "succeeded" && detail?.startsWith("The best")) || (kind === "pipeline" && / \(step \S+\)$/.test(detail) && state === "running");
+  const lead = { failed: "Failed: ", cancelled: "It was cancelled " }[state];
+  const sentence =
+    state === "cancelled"
+      ? `(${detail})`
+      : lead
+        ? detail?.replace(/^(After|It) /, (word) => word.toLowerCase())
+        : detail?.replace(/^(waiting|stopping)/, (word) => word[0].toUpperCase() + word.slice(1));
+  const isToldBelow =
+    (kind === "sweep" && state === "succeeded" && detail?.startsWith("The best")) ||
+    (kind === "pipeline" && / \(step \S+\)$/.test(detail) && state === "running");
   return [
     detail && !isToldBelow && callout(tone, lead && h("strong", lead), prose(sentence)),
     notice && callout("warn", h("strong", "Notice: "), h("span.lines", prose(notice))),
@@ -54,7 +70,10 @@ function news({ kind, state, detail, notice }) {
 }
 
 function details(run, cost) {
-  const waited = ((run.started_at ? Date.parse(run.started_at) : run.ended_at ? Date.parse(run.ended_at) : Date.now()) - Date.parse(run.created_at)) / 1000;
+  const waited =
+    ((run.started_at ? Date.parse(run.started_at) : run.ended_at ? Date.parse(run.ended_at) : Date.now()) -
+      Date.parse(run.created_at)) /
+    1000;
   const parameters = Object.entries(run.parameters);
   return facts([
     ["Owner", run.owner],
@@ -67,19 +86,41 @@ function details(run, cost) {
     ["Exit code", run.exit_code !== null && `${run.exit_code}`],
     ["GPUs", run.gpus.length > 0 && run.gpus.map((id) => h(".mono.wraps", id))],
     ["Cost", cost.data ? spent(cost.data) : cost.error?.status > 0 && h("span.muted", prose(cost.error.message))],
-    ["Parameters", parameters.length > 0 && h(".run-text", { tabindex: parameters.join().length > 300 && 0 }, parameters.map(([name, value]) => h("div", h("span.muted", `${name}=`), value)))],
+    [
+      "Parameters",
+      parameters.length > 0 &&
+        h(
+          ".run-text",
+          { tabindex: parameters.join().length > 300 && 0 },
+          parameters.map(([name, value]) => h("div", h("span.muted", `${name}=`), value)),
+        ),
+    ],
     ["Command", run.command && h(".run-text", { tabindex: run.command.length > 300 && 0 }, run.command)],
   ]);
 }
 
 function spent({ whole, isSplit, isSimulated }) {
-  const basis = whole.money === null ? "Its pool has no price." : `${gpuHours(whole.hours)} GPU-hours, estimated at list prices.`;
-  return [costText(whole), " ", isSimulated && tag("simulated"), h(".remark", basis, isSplit && " Split by time with its other runs in those hours.")];
+  const basis =
+    whole.money === null ? "Its pool has no price." : `${gpuHours(whole.hours)} GPU-hours, estimated at list prices.`;
+  return [
+    costText(whole),
+    " ",
+    isSimulated && tag("simulated"),
+    h(".remark", basis, isSplit && " Split by time with its other runs in those hours."),
+  ];
 }
 
 function resumeButton({ id, name, label, state, parent, owner }) {
-  return ["failed", "cancelled"].includes(state) && !parent && mayManage(owner) && action("Resume", {
-    ask: { title: `Resume ${label}?`, text: "A new run takes over its parameters and its checkpoint. Steps and trials that succeeded are reused." },
-    run: async () => (location.hash = runAddress((await post("runs", { name, resumes: id })).id)),
-  });
+  return (
+    ["failed", "cancelled"].includes(state) &&
+    !parent &&
+    mayManage(owner) &&
+    action("Resume", {
+      ask: {
+        title: `Resume ${label}?`,
+        text: "A new run takes over its parameters and its checkpoint. Steps and trials that succeeded are reused.",
+      },
+      run: async () => (location.hash = runAddress((await post("runs", { name, resumes: id })).id)),
+    })
+  );
 }

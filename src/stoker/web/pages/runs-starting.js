@@ -32,19 +32,39 @@ export function starter() {
 
   function field([name, fallback]) {
     const oninput = (event) => (form.given[name] = event.target.value);
-    return h("label", { key: name }, name, h("input.mono", { value: `${fallback ?? ""}`, required: fallback === null, spellcheck: "false", oninput }));
+    return h(
+      "label",
+      { key: name },
+      name,
+      h("input.mono", { value: `${fallback ?? ""}`, required: fallback === null, spellcheck: "false", oninput }),
+    );
   }
 
   function dialog() {
-    return form && h("dialog.run-form", { "aria-labelledby": "run-form", onclose: () => (form = null), drawn: (node, isNew) => isNew && node.showModal() },
-      h("form", { onsubmit },
-        h("h2", { id: "run-form" }, `Run ${form.name}`),
-        h("p.muted", "It joins the queue, as it was last applied."),
-        Object.entries(form.defaults).map(field),
-        h("div", { role: "alert" }, form.problem && callout("bad", prose(form.problem))),
-        h(".row",
-          h("button", { type: "button", onclick: (event) => event.target.closest("dialog").close() }, "Go back"),
-          h("button.primary", { "aria-disabled": form.isSending }, "Run"))));
+    return (
+      form &&
+      h(
+        "dialog.run-form",
+        {
+          "aria-labelledby": "run-form",
+          onclose: () => (form = null),
+          drawn: (node, isNew) => isNew && node.showModal(),
+        },
+        h(
+          "form",
+          { onsubmit },
+          h("h2", { id: "run-form" }, `Run ${form.name}`),
+          h("p.muted", "It joins the queue, as it was last applied."),
+          Object.entries(form.defaults).map(field),
+          h("div", { role: "alert" }, form.problem && callout("bad", prose(form.problem))),
+          h(
+            ".row",
+            h("button", { type: "button", onclick: (event) => event.target.closest("dialog").close() }, "Go back"),
+            h("button.primary", { "aria-disabled": form.isSending }, "Run"),
+          ),
+        ),
+      )
+    );
   }
 
   return { button, dialog };
