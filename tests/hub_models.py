@@ -5,7 +5,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
-from stoker.core.huggingface import unused_files
+from stoker.core.models.huggingface import unused_files
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"

@@ -2,12 +2,12 @@
 
 import pytest
 
-from stoker.core.cards import Card
 from stoker.core.elsewhere import price_of_pool, prices, refusals_of
-from stoker.core.layout import Layout
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.layout import Layout
+from stoker.core.gpus.misfit import Misfit
 from stoker.core.machines.choosing import tenants_in, with_machine
 from stoker.core.machines.sighting import MachineSighting
-from stoker.core.misfit import Misfit
 from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pin, Pins
 from stoker.spec.project import parse_endpoint, parse_job, parse_pool, parse_project

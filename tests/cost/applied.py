@@ -4,8 +4,8 @@ from datetime import datetime
 
 from stoker.control.cost.estimating import tenancies
 from stoker.control.definition import Definition
-from stoker.control.version import Version
-from stoker.core.layout import Layout
+from stoker.control.endpoints.version import Version
+from stoker.core.gpus.layout import Layout
 from stoker.spec.pins import Pins
 from stoker.spec.project import parse_project
 from stoker.store.records import Learnt, RevisionRecord, WorkloadRecord

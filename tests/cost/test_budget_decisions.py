@@ -9,9 +9,9 @@ import pytest
 from stoker.core.cost.budget_news import Told, cautions, news_of
 from stoker.core.cost.budgets import Allotment, Tally, bar_on, standings, units_spent_in, window_at
 from stoker.core.cost.entries import Account, Entry, Use
+from stoker.core.endpoints.lifecycle import Replica, Snapshot, Stage, decide
+from stoker.core.gpus.layout import Layout
 from stoker.core.holdup import Holdup
-from stoker.core.layout import Layout
-from stoker.core.lifecycle import Replica, Snapshot, Stage, decide
 from stoker.core.machines.renting import Embargo
 from stoker.spec.budget import Period, read_budget
 from stoker.spec.pools import read_pool

@@ -3,15 +3,15 @@ from types import SimpleNamespace as Bag
 import pytest
 
 from stoker.cli.apply import _costs
+from stoker.control.apply.pools_elsewhere import prices_of
 from stoker.control.cost.estimating import estimates
 from stoker.control.registry import Update
-from stoker.control.renting import prices_of
 from stoker.core.cost.forecast import Range, monthly, one_run
 from stoker.core.cost.forecast_spans import MONTH, runs
 from stoker.core.cost.forecast_words import by_hand, describe
-from stoker.core.cron import times
+from stoker.core.schedules.cron import times
 from stoker.facts.machines import disk_price, machine_named
-from stoker.spec.cron import parse_cron
+from stoker.spec.schedules.cron import parse_cron
 from stoker.views import Plan
 from tests.cost.applied import GIB, MONDAY, applied, file_with, stored
 

@@ -13,7 +13,7 @@ from stoker.control.cost.meter import Meter
 from stoker.control.cost.tab import Tabs
 from stoker.core.cost.bills import Bill, BilledCards, PoolBills
 from stoker.core.cost.entries import HOUR, Use
-from stoker.core.layout import Layout
+from stoker.core.gpus.layout import Layout
 from stoker.store import ledger
 from stoker.store.schema import StoreError
 from stoker.store.store import Store

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
+from stoker.control.access.secrets import Secrets
 from stoker.control.notices import courier, lookout, posting
 from stoker.control.notices.notices import Notices
-from stoker.control.secrets import Secrets
 from stoker.core.notices.answers import Outcome, outcome_of
 from stoker.core.notices.concerns import review
 from stoker.core.notices.outbox import Notice

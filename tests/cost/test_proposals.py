@@ -8,9 +8,9 @@ from ruamel.yaml import YAML
 
 from stoker.core.cost.proposals import propose
 from stoker.core.cost.proposals_history import DAYS_KEPT, UNWATCHED, History
-from stoker.core.duty import Mode, duty_at
+from stoker.core.schedules.duty import Mode, duty_at
 from stoker.spec.project import parse_endpoint
-from stoker.spec.schedule import parse_schedule
+from stoker.spec.schedules.schedule import parse_schedule
 from stoker.store import schema, traffic
 from tests.cost.applied import MONDAY, applied, file_with
 

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import Bill, BilledCards, PoolBills, Seat
 from stoker.core.cost.entries import HOUR, SPENT, Payer, Use
 from stoker.core.cost.freeing import Sleeper, freed_by
 from stoker.core.cost.local import local_bills
 from stoker.core.cost.marks import Marks, carried_over
 from stoker.core.cost.settling import Stay, settle, stretches_of
-from stoker.core.layout import Layout
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.layout import Layout
 from stoker.spec.project import parse_pool
 
 GIB = 1 << 30

@@ -12,11 +12,11 @@ from stoker.core.cost.entries import Account, Entry, Payer, Use
 from stoker.core.cost.forecast import monthly
 from stoker.core.cost.proposals_history import History
 from stoker.core.cost.waste import waste
-from stoker.core.duty import duty_at
 from stoker.core.elsewhere import refusals_of
-from stoker.core.lifecycle import Replica, Snapshot, Stage, decide
+from stoker.core.endpoints.lifecycle import Replica, Snapshot, Stage, decide
 from stoker.core.notebook_activity import Activity, reason_to_end
 from stoker.core.pods.objections import Weight
+from stoker.core.schedules.duty import duty_at
 from stoker.spec.pins import Pins
 from stoker.spec.project import parse_project
 from tests.cost.applied import GIB, MONDAY, applied, file_with

@@ -10,8 +10,8 @@ from pathlib import Path
 from pkgutil import iter_modules
 
 import stoker.api
-from stoker.control.sessions import CODE_SECONDS, Sessions
-from stoker.control.tokens import Tokens
+from stoker.control.access.sessions import CODE_SECONDS, Sessions
+from stoker.control.access.tokens import Tokens
 from stoker.store.records import TokenRecord
 from stoker.store.store import Store
 from tests.harness import wait_for

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from stoker.core.week import week_at
-from stoker.spec.schedule import parse_schedule
+from stoker.core.schedules.week import week_at
+from stoker.spec.schedules.schedule import parse_schedule
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from cronsim import CronSim
 
-from stoker.core.cron import MOST_COUNTED, Due, due, next_time, times
-from stoker.spec.cron import parse_cron
+from stoker.core.schedules.cron import MOST_COUNTED, Due, due, next_time, times
 from stoker.spec.errors import SpecError
 from stoker.spec.project import parse_job
+from stoker.spec.schedules.cron import parse_cron
 
 
 def at(text):

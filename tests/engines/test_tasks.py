@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.host.containers.ledger import Ledger
 from stoker.pools.interface import StartFailed
 from stoker.pools.tasks import Folder

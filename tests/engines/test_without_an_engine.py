@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from stoker.core import vllm
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
+from stoker.core.models import vllm
 from stoker.home import Storage
 from stoker.host.containers import finding
 from stoker.host.containers.engine import EngineError, connect

@@ -9,7 +9,7 @@ import pytest
 
 from stoker.client.submitting import of_a_command
 from stoker.control.runs.history import History
-from stoker.core.attempts import RankEnd, code_of, culprit, in_words, is_decided, pause_before_retry
+from stoker.core.runs.attempts import RankEnd, code_of, culprit, in_words, is_decided, pause_before_retry
 from stoker.snapshots import outputs
 from stoker.store import logs, runs
 from stoker.store.store import Store

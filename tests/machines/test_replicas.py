@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 import uvloop
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.gateway.link import Link
 from stoker.home import Storage
 from stoker.host import health

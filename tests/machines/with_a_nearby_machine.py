@@ -4,7 +4,7 @@ import json
 import os
 
 from stoker.cli.main import app
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.core.machines.sighting import MachineSighting
 from stoker.pools.machines import place
 from tests.machines import nearby

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from stoker.core.duty import Duty, Mode
 from stoker.core.notebook_activity import Activity, Evidence, Jupyter, judge, reason_to_end
 from stoker.core.notebook_processes import JUPYTERS_OWN, work_among
+from stoker.core.schedules.duty import Duty, Mode
 from stoker.pools.tasks import Process
 
 JUPYTER = Process(1, 0, ("python", "-m", "jupyterlab", f"--config=/x/{JUPYTERS_OWN}"), 0)

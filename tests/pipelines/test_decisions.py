@@ -4,13 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stoker.core import previews, shipping
-from stoker.core.caching import Ingredients, key_for, recipe_of
-from stoker.core.pipeline import Making, next_steps, skipped, why_again
+from stoker.core.endpoints import previews
+from stoker.core.runs import shipping
+from stoker.core.runs.caching import Ingredients, key_for, recipe_of
+from stoker.core.runs.pipeline import Making, next_steps, skipped, why_again
 from stoker.snapshots.step_files import share
 from stoker.spec.pins import Pin, Pins
-from stoker.spec.pipeline_graph import ancestors_in
 from stoker.spec.project import parse_endpoint
+from stoker.spec.runs.pipeline_graph import ancestors_in
 
 STEPS = "abcdef"
 GRAPHS = st.fixed_dictionaries(

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from stoker.spec.errors import Mistakes
 from stoker.spec.file import read_project
-from stoker.spec.job import JOB_KEYS
-from stoker.spec.pipeline import MOST_STEPS, PIPELINE_KEYS, graph_in
-from stoker.spec.pipeline_graph import ancestors_in, cycles_in, in_order
-from stoker.spec.pipeline_step import STEP_KEYS
 from stoker.spec.project import parse_job, parse_pipeline
+from stoker.spec.runs.job import JOB_KEYS
+from stoker.spec.runs.pipeline import MOST_STEPS, PIPELINE_KEYS, graph_in
+from stoker.spec.runs.pipeline_graph import ancestors_in, cycles_in, in_order
+from stoker.spec.runs.pipeline_step import STEP_KEYS
 
 RUN = {"run": "true"}
 NAMES = st.sampled_from("abcdef")

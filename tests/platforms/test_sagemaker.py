@@ -11,11 +11,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from stoker.core.duty import Override
 from stoker.core.hosted.limits import limits_at
 from stoker.core.hosted.sagemaker import WITHOUT_CARDS, hourly_price, machine_for, refusals_of
 from stoker.core.hosted.sagemaker_steps import Act, End, Seen, Stage, Wait, next_step
 from stoker.core.pods.objections import Weight
+from stoker.core.schedules.duty import Override
 from stoker.facts.machines import machines
 from stoker.home import Home
 from stoker.pools.platforms.sagemaker.records import still_billing

@@ -10,8 +10,8 @@ from stoker.pools.platforms.vertex.crossing import ToVertex
 from stoker.pools.platforms.vertex.definition import definition_of, timeouts_of
 from stoker.spec.endpoint import read_endpoint
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec
 from stoker.spec.pools import read_pool
+from stoker.spec.runs.job import JobSpec
 from tests.clouds.google_discovery import discovery
 
 REGISTRY = "us-central1-docker.pkg.dev/acme-ml/models"

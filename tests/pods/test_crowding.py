@@ -3,11 +3,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stoker.core.crowding import Pending, clear
-from stoker.core.footprint import Need
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.gpus.footprint import Need
 from stoker.core.holdup import Holdup, Shortfall
-from stoker.core.lifecycle import Stage
-from stoker.core.turns import Holder, Rank, Waiter
+from stoker.core.room.crowding import Pending, clear
+from stoker.core.room.turns import Holder, Rank, Waiter
 
 NOW = 1000.0
 ANY = Need(frozenset())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stoker.core.addresses import check_names_and_ports
+from stoker.core.endpoints.addresses import check_names_and_ports
 from stoker.spec.errors import Collector
 from stoker.spec.project import parse_project
 

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 import pytest
 
 from stoker.control.room import Room
-from stoker.core.cards import Card
-from stoker.core.layout import Layout
-from stoker.core.lifecycle import Stage
-from stoker.core.placement import allocate
-from stoker.core.shared_cards import Sighting, footing_of, types_for_pod
-from stoker.core.turns import Holder, Rank, Waiter
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.layout import Layout
+from stoker.core.gpus.shared_cards import Sighting, footing_of, types_for_pod
+from stoker.core.room.placement import allocate
+from stoker.core.room.turns import Holder, Rank, Waiter
 from stoker.pools.kubernetes.models.lookout import Lookout
 from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pins

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stoker.control.runs.pending import most_telling
-from stoker.core.allowances import Allowance
-from stoker.core.dispatch import MOST_PENDING_ALIKE, Dispatch, destination_of
-from stoker.core.gangs import PATIENCE, PATIENCE_FOR_A_NODE, patience_with
 from stoker.core.holdup import Holdup
-from stoker.core.ranks import INDEX, PEERS, ranks_of, told_in_a_cluster
-from stoker.core.requests import Destination, Request
+from stoker.core.queue.allowances import Allowance
+from stoker.core.queue.dispatch import MOST_PENDING_ALIKE, Dispatch, destination_of
+from stoker.core.queue.requests import Destination, Request
+from stoker.core.runs.gangs import PATIENCE, PATIENCE_FOR_A_NODE, patience_with
+from stoker.core.runs.ranks import INDEX, PEERS, ranks_of, told_in_a_cluster
 from stoker.pod.task import changes
 from stoker.pod.task.gathering import gather
 from stoker.pod.task.messages import MANIFEST, Muster
@@ -20,8 +20,8 @@ from stoker.pod.task.telling import Hearer, Teller
 from stoker.pools.kubernetes.tasks.endings import ending_from, why_no_files
 from stoker.pools.kubernetes.tasks.merging import merge, replace_file
 from stoker.pools.kubernetes.tasks.waiting import APART, as_a_rank
-from stoker.spec.job import read_job
 from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.runs.job import read_job
 
 
 def request(since, gpus=1, owner="ann", **fields):

@@ -11,11 +11,11 @@ import pytest
 from typer.testing import CliRunner
 
 from stoker.cli.main import app
-from stoker.core.cards import Card
 from stoker.core.doctor.computing import check_torch
 from stoker.core.doctor.containers import check_engine
 from stoker.core.doctor.hardware import check_cards, check_driver
 from stoker.core.doctor.readings import CdiSpec, Engine, Nvml, Trial
+from stoker.core.gpus.cards import Card
 from stoker.facts.cuda import last_days_of_support
 from stoker.host.containers.errors import CARDS_FIX
 from stoker.host.survey import machine, trials

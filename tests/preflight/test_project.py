@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from stoker.checks.project import check_project, is_project
-from stoker.core.cards import Card
 from stoker.core.compat.model import Target
+from stoker.core.gpus.cards import Card
 from stoker.facts.cards import card_named
 from stoker.host import cards
 from stoker.manifests.part import Part

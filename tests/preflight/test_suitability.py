@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 from packaging.version import Version
 
-from stoker.core.cards import Card, simulated_cards
 from stoker.core.compat.frameworks import torch_builds
 from stoker.core.compat.weights import Weights
-from stoker.core.layout import Layout
-from stoker.core.payload import Payload, payload_of_files
-from stoker.core.suitability import Unsuitable
+from stoker.core.gpus.cards import Card, simulated_cards
+from stoker.core.gpus.layout import Layout
+from stoker.core.gpus.suitability import Unsuitable
+from stoker.core.models.payload import Payload, payload_of_files
 from stoker.probes.payload import declared_programs, installed_programs, loaded_weights
 from stoker.spec.endpoint import read_endpoint
 from stoker.spec.gpu import parse_simulated

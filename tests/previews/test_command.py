@@ -12,7 +12,7 @@ import yaml
 from typer.testing import CliRunner
 
 from stoker.cli.main import app
-from stoker.core.previews import name_for_id
+from stoker.core.endpoints.previews import name_for_id
 from tests.harness import wait_for
 from tests.server.stack import shared_stack
 

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
+from stoker.core.endpoints.previews import as_preview, name_for_id, volume_changes, with_secrets
 from stoker.core.pods.belongings import claims_of
 from stoker.core.pods.draft import Draft, Part
 from stoker.core.pods.writing import written
-from stoker.core.previews import as_preview, name_for_id, volume_changes, with_secrets
 from stoker.host.containers.plan import Member, Mount, chore_command
 from stoker.spec.errors import SpecError
 from stoker.spec.names import NAME_PATTERN

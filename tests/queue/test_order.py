@@ -6,7 +6,7 @@ import pytest
 
 from stoker.control.queue.queue import MOST_WITHOUT_CARDS
 from stoker.control.queue.stakes import Stake
-from stoker.core.layout import Layout
+from stoker.core.gpus.layout import Layout
 from stoker.spec.errors import SpecError
 from tests.queue.world import GIB, GRACE, HOUR, MINUTE, MONDAY, on_cards
 

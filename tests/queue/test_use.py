@@ -2,8 +2,8 @@
 
 import pytest
 
-from stoker.core.cards import Activity, Card
-from stoker.core.usage import Occupant, foreign_memory, is_computing
+from stoker.core.gpus.cards import Activity, Card
+from stoker.core.gpus.usage import Occupant, foreign_memory, is_computing
 
 GIB, OWN, OTHER, UNKNOWN = 2**30, 1, 2, 3
 

@@ -13,14 +13,14 @@ from unittest.mock import patch
 from stoker.control.queue import Queue, Request
 from stoker.control.queue.stakes import Stake
 from stoker.control.room import Room
-from stoker.core.bookings import Booking
-from stoker.core.footprint import Need
-from stoker.core.hours import phase_at
-from stoker.core.layout import Layout
-from stoker.core.lifecycle import Stage
-from stoker.core.placement import allocate
-from stoker.core.turns import Holder, Rank, Waiter
-from stoker.spec.schedule import parse_schedule
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.gpus.footprint import Need
+from stoker.core.gpus.layout import Layout
+from stoker.core.room.bookings import Booking
+from stoker.core.room.placement import allocate
+from stoker.core.room.turns import Holder, Rank, Waiter
+from stoker.core.schedules.hours import phase_at
+from stoker.spec.schedules.schedule import parse_schedule
 
 GIB, MINUTE, HOUR = 2**30, 60, 3600
 MONDAY = datetime(2027, 1, 4, tzinfo=UTC).timestamp()

@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 from stoker.cli.main import app
-from stoker.control import cron, endpoint
+from stoker.control import cron
+from stoker.control.endpoints import endpoint
 
 time.time = lambda: float(Path(os.environ["CLOCK"]).read_text())
 endpoint._CLOCK_CHECK_SECONDS = cron._CLOCK_CHECK_SECONDS = 0.02

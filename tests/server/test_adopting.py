@@ -5,7 +5,7 @@ from contextlib import closing
 from unittest.mock import AsyncMock, Mock
 
 from stoker.control.control import Control, Limits
-from stoker.control.slot import Slot
+from stoker.control.endpoints.slot import Slot
 from stoker.home import Home
 from stoker.pools.everywhere import Everywhere
 from stoker.pools.interface import Berth, Server

@@ -5,7 +5,7 @@ import pytest
 
 from stoker.pools.interface import StartFailed
 from stoker.spec.errors import SpecError
-from stoker.spec.job import read_job
+from stoker.spec.runs.job import read_job
 from tests.harness import wait_for
 from tests.remote.conftest import bucket, s3_server, serving  # noqa: F401
 

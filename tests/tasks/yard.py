@@ -12,9 +12,9 @@ from stoker.home import Storage
 from stoker.pools.interface import Blueprint
 from stoker.pools.local.pool import LocalPool
 from stoker.pools.tasks import Folder, Log, Order
-from stoker.spec.job import read_job
 from stoker.spec.pins import Pin, Pins
 from stoker.spec.pool import PoolSpec
+from stoker.spec.runs.job import read_job
 from stoker.store import logs
 from tests.harness import PATIENCE, is_running, wait_for
 

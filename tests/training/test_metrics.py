@@ -5,10 +5,10 @@ import pytest
 from stoker.control.runs.folders import RunFolders
 from stoker.control.runs.sweep import reading
 from stoker.control.runs.sweep.questions import Read, Reading
-from stoker.core.sweep_metrics import Reports, add_lines, in_file
+from stoker.core.runs.sweep_metrics import Reports, add_lines, in_file
 from stoker.host import logfiles
 from stoker.spec.errors import SpecError
-from stoker.spec.sweep import read_sweep
+from stoker.spec.runs.sweep import read_sweep
 
 
 def sweep(**keys):

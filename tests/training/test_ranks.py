@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from stoker.core.ranks import briefings, ports_needed, ranks_of
-from stoker.spec.job import read_job
+from stoker.core.runs.ranks import briefings, ports_needed, ranks_of
+from stoker.spec.runs.job import read_job
 
 
 def told(cards, **keys):

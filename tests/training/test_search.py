@@ -5,12 +5,12 @@ import statistics
 import pytest
 
 from stoker.control.runs.sweep.searching import should_prune, suggest
-from stoker.core import sweep as rules
-from stoker.core.layout import Layout
-from stoker.core.sweep import Trial
+from stoker.core.gpus.layout import Layout
+from stoker.core.runs import sweep as rules
+from stoker.core.runs.sweep import Trial
 from stoker.spec.errors import SpecError
-from stoker.spec.job import read_job
-from stoker.spec.sweep import read_sweep
+from stoker.spec.runs.job import read_job
+from stoker.spec.runs.sweep import read_sweep
 
 LINE = {"x": {"min": -10.0, "max": 10.0}}
 

@@ -11,7 +11,7 @@ import pytest
 from stoker import StokerError
 from stoker.control.runs.sweep.helper import require_optuna
 from stoker.spec.errors import SpecError
-from stoker.spec.sweep import read_sweep
+from stoker.spec.runs.sweep import read_sweep
 from tests.harness import is_running, wait_for
 from tests.jobs.conftest import Gate, until
 

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stoker.core import pruning, templates
-from stoker.core.cards import Card
-from stoker.core.footprint import Need
-from stoker.core.guarantees import Conflict, Promise, assign_homes, find_homes
-from stoker.spec.schedule import parse_schedule
+from stoker.core import pruning
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.footprint import Need
+from stoker.core.models import templates
+from stoker.core.room.guarantees import Conflict, Promise, assign_homes, find_homes
+from stoker.spec.schedules.schedule import parse_schedule
 
 CARDS = [Card("A", "L4", 24), Card("B", "L4", 24)]
 NOW = datetime(2027, 1, 4, tzinfo=UTC).timestamp()

@@ -1,8 +1,8 @@
 import pytest
 
-from stoker.core.cards import Card, visible_cards
-from stoker.core.huggingface import Metadata, read_task
-from stoker.core.imports import leading_heavy_imports
+from stoker.core.gpus.cards import Card, visible_cards
+from stoker.core.models.huggingface import Metadata, read_task
+from stoker.core.models.imports import leading_heavy_imports
 from stoker.spec.errors import SpecError
 
 

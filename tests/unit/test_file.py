@@ -8,18 +8,18 @@ import pytest
 from ruamel.yaml import YAML
 
 from stoker.spec.choices import OffHours
-from stoker.spec.distributed import DISTRIBUTED_KEYS, ROLE_KEYS
 from stoker.spec.endpoint import ENDPOINT_KEYS
 from stoker.spec.errors import Mistakes, SpecError
 from stoker.spec.file import read_project
 from stoker.spec.gpu import GPU_KEYS
-from stoker.spec.job import JOB_KEYS
 from stoker.spec.notebook import NOTEBOOK_KEYS
 from stoker.spec.pool import KUBERNETES_KEYS, POOL_KEYS
 from stoker.spec.pools import POOL_KINDS
 from stoker.spec.project import PROJECT_KEYS, json_schema, parse_project
 from stoker.spec.replicas import REPLICAS_KEYS
-from stoker.spec.sweep import SWEEP_KEYS
+from stoker.spec.runs.distributed import DISTRIBUTED_KEYS, ROLE_KEYS
+from stoker.spec.runs.job import JOB_KEYS
+from stoker.spec.runs.sweep import SWEEP_KEYS
 
 PAGE = (Path(__file__).parents[2] / "docs/file.md").read_text()
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from stoker.cli.schedule import schedule as schedule_command
-from stoker.core.hours import phase_at, windows
+from stoker.core.schedules.hours import phase_at, windows
 from stoker.spec.errors import SpecError
-from stoker.spec.schedule import SCHEDULE_JSON_SCHEMA, parse_schedule
+from stoker.spec.schedules.schedule import SCHEDULE_JSON_SCHEMA, parse_schedule
 
 DAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 OFFICE = "Mon-Fri 08:00-18:00 Europe/Berlin"

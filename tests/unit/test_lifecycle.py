@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stoker.core.duty import Mode, Override, duty_at, override_for
-from stoker.core.hours import phase_at
-from stoker.core.lifecycle import Replica, Snapshot, Stage, Steps, backoff, decide
-from stoker.core.scaling import SAMPLE_SECONDS, Load, observe
+from stoker.core.endpoints.lifecycle import Replica, Snapshot, Stage, Steps, backoff, decide
+from stoker.core.endpoints.scaling import SAMPLE_SECONDS, Load, observe
+from stoker.core.schedules.duty import Mode, Override, duty_at, override_for
+from stoker.core.schedules.hours import phase_at
 from stoker.spec.project import parse_endpoint
 
 NOW = 1000

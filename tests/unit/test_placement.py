@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stoker.core.cards import Card
-from stoker.core.footprint import Need
-from stoker.core.lifecycle import Stage
-from stoker.core.placement import allocate
-from stoker.core.turns import Holder, Rank, Waiter
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.footprint import Need
+from stoker.core.room.placement import allocate
+from stoker.core.room.turns import Holder, Rank, Waiter
 
 GIB = 2**30
 A, B = Card("A", "L4", 24 * GIB), Card("B", "L4", 24 * GIB)

@@ -9,7 +9,7 @@ from stoker import views
 from stoker.api.context import AnyControl, LastingControl
 from stoker.api.guard import Admin, Who
 from stoker.control.control import Control
-from stoker.control.refusals import iso_time
+from stoker.control.endpoints.refusals import iso_time
 from stoker.store.records import TokenRecord
 
 router = APIRouter()

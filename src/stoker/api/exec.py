@@ -14,7 +14,7 @@ from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from stoker.control.control import Control
-from stoker.control.entering import entered
+from stoker.control.endpoints.entering import entered
 from stoker.control.errors import Conflict, Forbidden, NotFound
 from stoker.host.visit import Visit, visiting
 from stoker.spec.errors import SpecError

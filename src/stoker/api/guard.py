@@ -7,9 +7,9 @@ from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from stoker.control.access.sessions import Sessions
+from stoker.control.access.tokens import Tokens
 from stoker.control.errors import Forbidden
-from stoker.control.sessions import Sessions
-from stoker.control.tokens import Tokens
 from stoker.store.records import TokenRecord
 
 PREFIX = "/api/v1"

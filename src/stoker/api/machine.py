@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from stoker import views
 from stoker.api.context import AnyControl, GatewayUrl, ServerContext
 from stoker.api.guard import Admin, Who
-from stoker.control import status
+from stoker.control.showing import status
 
 router = APIRouter()
 _VERSION = version("stoker")

@@ -13,12 +13,12 @@ from stoker import views
 from stoker.api.context import AnyControl, LastingControl
 from stoker.api.guard import Who
 from stoker.api.workloads import Cursor
+from stoker.control.access.tokens import require_owner
 from stoker.control.control import Control
 from stoker.control.errors import Conflict, Forbidden
 from stoker.control.runs.finding import find, in_full, log_of, summary
 from stoker.control.runs.run import label_of
 from stoker.control.runs.submitting import Submission
-from stoker.control.tokens import require_owner
 from stoker.snapshots import outputs
 from stoker.store import runs
 from stoker.store.runs import RunRecord

@@ -9,11 +9,11 @@ import msgspec
 from fastapi import APIRouter, Query, Response
 
 from stoker.api.context import AnyControl, GatewayUrl, ServerContext
-from stoker.control import status
-from stoker.control.endpoint import Endpoint
-from stoker.control.glance import glance
-from stoker.control.refusals import iso_time
-from stoker.core.week import week_at
+from stoker.control.endpoints.endpoint import Endpoint
+from stoker.control.endpoints.refusals import iso_time
+from stoker.control.showing import status
+from stoker.control.showing.glance import glance
+from stoker.core.schedules.week import week_at
 from stoker.gateway.histograms import STEP_SECONDS
 
 router = APIRouter(prefix="/dashboard", include_in_schema=False)

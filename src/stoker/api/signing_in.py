@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request
 from stoker import views
 from stoker.api.context import AnyControl
 from stoker.api.guard import Who, bearer_of
+from stoker.control.access.sessions import CODE_SECONDS
 from stoker.control.errors import Forbidden
-from stoker.control.sessions import CODE_SECONDS
 
 router = APIRouter(include_in_schema=False)
 

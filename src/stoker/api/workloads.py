@@ -8,11 +8,12 @@ from fastapi import APIRouter, Body, Query, Request
 from stoker import views
 from stoker.api.context import AnyControl, GatewayUrl, LastingControl
 from stoker.api.guard import Who
-from stoker.control import acting, overview, status
-from stoker.control.applying import Application
+from stoker.control import acting
+from stoker.control.apply.applying import Application
+from stoker.control.apply.previewing import Preview, apply_preview
 from stoker.control.control import Control
-from stoker.control.previewing import Preview, apply_preview
-from stoker.control.refusals import iso_time
+from stoker.control.endpoints.refusals import iso_time
+from stoker.control.showing import overview, status
 from stoker.spec.errors import SpecError
 from stoker.spec.units import parse_duration
 from stoker.store import tables

@@ -8,27 +8,27 @@ from itertools import groupby
 
 from stoker.checks.project_file import File, cause_and_fix
 from stoker.checks.project_lookups import Lookups
-from stoker.core.admission import Demand, admit
-from stoker.core.allowances import require_possible
-from stoker.core.cards import Card, require_cards
 from stoker.core.compat.model import Target
 from stoker.core.compat.retirement import retirement
 from stoker.core.findings import Finding, Rule, Severity, error, note
-from stoker.core.footprint import Need, why_left_out
-from stoker.core.layout import Layout
-from stoker.core.misfit import Misfit
-from stoker.core.payload import Payload, payload_of_files
-from stoker.core.ranks import specs_of
-from stoker.core.requests import Request
-from stoker.core.supposing import cards_like
-from stoker.core.sweep import trials_at_once
+from stoker.core.gpus.cards import Card, require_cards
+from stoker.core.gpus.footprint import Need, why_left_out
+from stoker.core.gpus.layout import Layout
+from stoker.core.gpus.misfit import Misfit
+from stoker.core.gpus.supposed_cards import cards_like
+from stoker.core.models.payload import Payload, payload_of_files
+from stoker.core.queue.allowances import require_possible
+from stoker.core.queue.requests import Request
+from stoker.core.room.admission import Demand, admit
+from stoker.core.runs.ranks import specs_of
+from stoker.core.runs.sweep import trials_at_once
 from stoker.probes import payload as probes
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import Collector, Mistake, SpecError
-from stoker.spec.job import JobSpec
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.runs.job import JobSpec
 from stoker.spec.task import TaskSpec
 
 

@@ -9,7 +9,7 @@ from stoker.core.cluster.nodes import Cluster, Tenant
 from stoker.core.cluster.scheduling import Placement, check_scheduling, placements
 from stoker.core.compat.model import Target
 from stoker.core.findings import Finding, Place, Rule, note
-from stoker.core.payload import payload_of_files
+from stoker.core.models.payload import payload_of_files
 from stoker.core.pods.objections import note_on_a_share, refusals_of
 from stoker.core.pods.outline import POOL_SETTINGS, Outline, PlaceOf, outline_of
 from stoker.core.pods.suiting import against_hardware

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stoker.client.salvage import salvage
-from stoker.core.addresses import check_names_and_ports
+from stoker.core.endpoints.addresses import check_names_and_ports
 from stoker.core.findings import Finding, Place, Rule, Severity, error, note
 from stoker.home import Home
 from stoker.manifests.source import STANDARD_INPUT

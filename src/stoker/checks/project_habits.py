@@ -10,9 +10,9 @@ from stoker.core import hosted
 from stoker.core.compat.images import builds_of_image
 from stoker.core.elsewhere import what_starts
 from stoker.core.findings import Finding, Rule, note, warning
-from stoker.core.layout import is_scikit_learn
+from stoker.core.gpus.layout import is_scikit_learn
 from stoker.core.machines.cards import in_the_catalogue
-from stoker.core.ranks import specs_of
+from stoker.core.runs.ranks import specs_of
 from stoker.core.wording import counted
 from stoker.facts.machines import HOURS_A_MONTH
 from stoker.probes.payload import images_of, setting_of

@@ -9,11 +9,11 @@ from stoker.checks.project_lookups import Lookups
 from stoker.core.compat.retirement import retirement
 from stoker.core.elsewhere import price_of_pool, price_on_platform, refusals_of
 from stoker.core.findings import Finding, Place, Rule, Severity, error, note, warning
+from stoker.core.gpus.misfit import Misfit
 from stoker.core.machines.cards import in_the_catalogue
 from stoker.core.machines.choosing import Tenant, with_machine
-from stoker.core.misfit import Misfit
 from stoker.core.pods.objections import Weight
-from stoker.core.ranks import specs_of
+from stoker.core.runs.ranks import specs_of
 from stoker.core.wording import listed
 from stoker.spec.errors import Mistake
 from stoker.spec.model import HubModel

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from stoker.checks.project_file import File
 from stoker.checks.report import Row
-from stoker.core.ranks import specs_of
+from stoker.core.runs.ranks import specs_of
 from stoker.manifests.kinds.antichain import heaviest_at_once
-from stoker.spec.job import JobSpec
 from stoker.spec.kinds import KIND_IN, DefinedSpec
-from stoker.spec.pipeline import PipelineSpec
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.pipeline import PipelineSpec
 from stoker.spec.task import TaskSpec
 
 

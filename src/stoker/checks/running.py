@@ -21,7 +21,7 @@ from stoker.manifests.objects import Neighbours
 from stoker.manifests.part import Part
 from stoker.manifests.source import STANDARD_INPUT, read_content
 from stoker.spec.errors import Mistakes, SpecError
-from stoker.spec.source import as_text
+from stoker.spec.reading.source import as_text
 
 _PROJECT_FILES = ("stoker.yaml", "stoker.yml")
 _SHELL_SCRIPT = re.compile(r"#!.*\b(?:ba|da|z)?sh\b")  # a manifest may start with `#!/usr/bin/env kubectl`

@@ -94,7 +94,7 @@ def _of_nodes(files: list[Path], context: str | None, driver: str | None, cloud:
 def _local() -> list["Host"]:
     from stoker.core.compat.hosts import Host
     from stoker.core.compat.model import Target, fails, unknown
-    from stoker.core.suitability import target_of
+    from stoker.core.gpus.suitability import target_of
     from stoker.host.cards import BrokenDriver, find_cards
 
     try:

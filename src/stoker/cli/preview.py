@@ -38,8 +38,8 @@ def preview(
 ) -> None:
     """Give a pull request an endpoint of its own that sleeps and expires, and print its address."""
     from stoker.client.previewing import Wanted, remove_preview
-    from stoker.core.previews import name_for_id
-    from stoker.spec.pipeline_step import parse_lifetime
+    from stoker.core.endpoints.previews import name_for_id
+    from stoker.spec.runs.pipeline_step import parse_lifetime
 
     _read("ENDPOINT", parse_name, endpoint)
     _read("--expires", parse_lifetime, expires)

@@ -15,10 +15,10 @@ import typer
 
 from stoker.cli.text import fail
 from stoker.spec.errors import SpecError, did_you_mean
-from stoker.spec.schedule_rules import DAY_MINUTES, Schedule, format_hours
+from stoker.spec.schedules.rules import DAY_MINUTES, Schedule, format_hours
 
 if TYPE_CHECKING:
-    from stoker.spec.cron import Cron
+    from stoker.spec.schedules.cron import Cron
 
 _MOST_DAYS = 3660
 _CELL_MINUTES = 30
@@ -37,7 +37,7 @@ def schedule(
     as_json: Annotated[bool, typer.Option("--json", help="Print the windows as JSON.")] = False,
 ) -> None:
     """Show the hours that a schedule means, or the times of a job's cron."""
-    from stoker.core.hours import moment_of, whole_windows, zone_of
+    from stoker.core.schedules.hours import moment_of, whole_windows, zone_of
 
     if not 1 <= days <= _MOST_DAYS:
         fail(f"--days takes a number from 1 to {_MOST_DAYS}.")
@@ -61,8 +61,8 @@ def schedule(
 
 
 def _print_times(cron: "Cron", start: float, end: float, as_json: bool) -> None:
-    from stoker.core.cron import times
-    from stoker.core.hours import zone_of
+    from stoker.core.schedules.cron import times
+    from stoker.core.schedules.hours import zone_of
 
     zone, coming = zone_of(cron.zone), list(takewhile(lambda at: at < end, times(cron, start - 0.5)))
     if as_json:
@@ -75,7 +75,7 @@ def _print_times(cron: "Cron", start: float, end: float, as_json: bool) -> None:
 
 
 def _find(text: str) -> "Schedule | Cron":
-    from stoker.spec.schedule import parse_schedule
+    from stoker.spec.schedules.schedule import parse_schedule
 
     file = Path("stoker.yaml")
     if not re.fullmatch(r"[a-z0-9-]+", text) or not file.is_file():
@@ -105,7 +105,7 @@ def _find(text: str) -> "Schedule | Cron":
 
 
 def _parse_time(text: str, found: "Schedule | Cron") -> float:
-    from stoker.core.hours import moment_of, zone_of
+    from stoker.core.schedules.hours import moment_of, zone_of
 
     with suppress(ValueError):
         given = datetime.fromisoformat(text.strip())
@@ -115,7 +115,7 @@ def _parse_time(text: str, found: "Schedule | Cron") -> float:
 
 
 def _drawing(found: Schedule, first: date, days: int) -> list[str]:
-    from stoker.core.hours import moment_of, windows, zone_of
+    from stoker.core.schedules.hours import moment_of, windows, zone_of
 
     zone = zone_of(found.zone)
     midnights = [datetime(first.year, first.month, first.day) + timedelta(later) for later in range(days + 1)]
@@ -146,7 +146,7 @@ def _bar(spans: list[tuple[int, int]]) -> str:
 
 
 def _present(found: Schedule, now: float) -> str:
-    from stoker.core.hours import phase_at, zone_of
+    from stoker.core.schedules.hours import phase_at, zone_of
 
     is_open, until = phase_at(found, now)
     if until == math.inf:

@@ -9,7 +9,7 @@ from stoker import views
 from stoker.client.applying import Submission
 from stoker.client.client import Client
 from stoker.client.errors import StokerError
-from stoker.core.previews import name_for_id, with_secrets
+from stoker.core.endpoints.previews import name_for_id, with_secrets
 from stoker.snapshots.inputs import gather
 from stoker.snapshots.tree import Progress
 from stoker.spec.errors import Mistake, SpecError, did_you_mean, shown

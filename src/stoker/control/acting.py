@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from stoker.control.access.tokens import may_manage, require_owner
 from stoker.control.errors import Conflict, NotFound
 from stoker.control.notebooks import commands as notebooks
 from stoker.control.registry import Update
 from stoker.control.runs.run import Run
-from stoker.control.tokens import may_manage, require_owner
-from stoker.core.duty import Override
+from stoker.core.schedules.duty import Override
 from stoker.spec.kinds import cron_of, with_article
 from stoker.spec.units import unless_never
 from stoker.store import runs as stored

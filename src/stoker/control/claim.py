@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Protocol
 
-from stoker.core.cards import Card, are_in_this_machine, are_simulated
-from stoker.core.footprint import Need, left_by_a_sleeper
-from stoker.core.lifecycle import Stage
-from stoker.core.spaces import Waiting
-from stoker.core.turns import Holder, Waiter
-from stoker.core.usage import Occupant, growth, is_computing
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.gpus.cards import Card, are_in_this_machine, are_simulated
+from stoker.core.gpus.footprint import Need, left_by_a_sleeper
+from stoker.core.gpus.usage import Occupant, growth, is_computing
+from stoker.core.room.spaces import Waiting
+from stoker.core.room.turns import Holder, Waiter
 
 
 class Tenant(Protocol):

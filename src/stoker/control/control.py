@@ -4,8 +4,10 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
-from stoker.control.applying import Applier
-from stoker.control.commands import Commands
+from stoker.control.access.secrets import Secrets
+from stoker.control.access.sessions import Sessions
+from stoker.control.access.tokens import Tokens
+from stoker.control.apply.applying import Applier
 from stoker.control.cost.budgeting import Budgets
 from stoker.control.cost.meter import Meter
 from stoker.control.cost.metrics import Metrics
@@ -13,6 +15,7 @@ from stoker.control.cost.traffic import Traffic
 from stoker.control.cron import Crons
 from stoker.control.crowding import Crowding
 from stoker.control.disk import Disk
+from stoker.control.endpoints.commands import Commands
 from stoker.control.journal import Display, Journal
 from stoker.control.notebooks.notebooks import Notebooks
 from stoker.control.notices.notices import Notices
@@ -21,11 +24,8 @@ from stoker.control.registry import Registry
 from stoker.control.room import Room
 from stoker.control.runs.runs import Runs
 from stoker.control.runs.submitting import Submitter
-from stoker.control.secrets import Secrets
 from stoker.control.services import Services
-from stoker.control.sessions import Sessions
-from stoker.control.tokens import Tokens
-from stoker.core.layout import Layout
+from stoker.core.gpus.layout import Layout
 from stoker.gateway.access import Access
 from stoker.gateway.paths import Routes
 from stoker.home import Storage

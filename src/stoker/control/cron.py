@@ -7,15 +7,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from stoker.control.definition import Definition
+from stoker.control.endpoints.refusals import iso_time
 from stoker.control.errors import OverBudget
-from stoker.control.refusals import iso_time
 from stoker.control.registry import Update
 from stoker.control.runs.run import Run
-from stoker.core.cron import MOST_COUNTED, Due, due, next_time, was_put_back
+from stoker.core.schedules.cron import MOST_COUNTED, Due, due, next_time, was_put_back
 from stoker.core.wording import counted
-from stoker.spec.cron import Cron
 from stoker.spec.errors import SpecError
 from stoker.spec.kinds import DefinedSpec, cron_of
+from stoker.spec.schedules.cron import Cron
 from stoker.store import tables
 from stoker.store.schema import StoreError
 

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from stoker.core.crowding import Pending, clear
-from stoker.core.footprint import Need
+from stoker.core.gpus.footprint import Need
 from stoker.core.holdup import Holdup
-from stoker.core.turns import Rank, Waiter
+from stoker.core.room.crowding import Pending, clear
+from stoker.core.room.turns import Rank, Waiter
 from stoker.pools.interface import Pool
 
 if TYPE_CHECKING:
-    from stoker.control.fleet import Fleet
+    from stoker.control.endpoints.fleet import Fleet
+    from stoker.control.endpoints.slot import Slot
     from stoker.control.notebooks.lodging import Lodging
-    from stoker.control.slot import Slot
 
 _LOOK_SECONDS = 0.25  # requests don't report to control, so a busy replica that falls idle has to be noticed
 _LONGEST_STANDING_BACK = 60

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from stoker.core.duty import Override
+from stoker.core.schedules.duty import Override
 from stoker.spec.kinds import DefinedSpec
 from stoker.store.records import RevisionRecord, WorkloadRecord
 

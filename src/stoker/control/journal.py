@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
-from stoker.control.secrets import Secrets
+from stoker.control.access.secrets import Secrets
 from stoker.core.masking import GOES_ON
 from stoker.gateway.failures import Failure
 from stoker.spec.units import format_size

@@ -9,17 +9,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from stoker.control import refusals
-from stoker.control.adoption import adopt
 from stoker.control.definition import Definition
-from stoker.control.endpoint import Endpoint
+from stoker.control.endpoints import refusals
+from stoker.control.endpoints.adoption import adopt
+from stoker.control.endpoints.endpoint import Endpoint
+from stoker.control.endpoints.version import Version
 from stoker.control.errors import Conflict, NotFound
 from stoker.control.services import Services
-from stoker.control.version import Version
-from stoker.core.admission import Demand, admit
-from stoker.core.footprint import Need
-from stoker.core.guarantees import Homes
-from stoker.core.layout import Layout
+from stoker.core.gpus.footprint import Need
+from stoker.core.gpus.layout import Layout
+from stoker.core.room.admission import Demand, admit
+from stoker.core.room.guarantees import Homes
 from stoker.gateway.paths import Routes
 from stoker.pools.interface import PoolsInUse
 from stoker.spec.errors import SpecError, did_you_mean

@@ -11,17 +11,17 @@ from time import monotonic
 from typing import Protocol
 
 from stoker.control.claim import Applicant, Claim, Tenant
-from stoker.core.cards import Card, are_simulated
-from stoker.core.footprint import Need
-from stoker.core.layout import Layout
-from stoker.core.lifecycle import Stage
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.gpus.cards import Card, are_simulated
+from stoker.core.gpus.footprint import Need
+from stoker.core.gpus.layout import Layout
+from stoker.core.gpus.shared_cards import Sighting, as_known_now
+from stoker.core.gpus.usage import NOISE, foreign_memory, is_released
 from stoker.core.machines.sighting import MachineSighting
-from stoker.core.placement import allocate
-from stoker.core.queueing import Roll, Rulings
-from stoker.core.shared_cards import Sighting, as_known_now
-from stoker.core.spaces import Waiting
-from stoker.core.turns import Rank, Waiter
-from stoker.core.usage import NOISE, foreign_memory, is_released
+from stoker.core.queue.queueing import Roll, Rulings
+from stoker.core.room.placement import allocate
+from stoker.core.room.spaces import Waiting
+from stoker.core.room.turns import Rank, Waiter
 from stoker.pools.interface import Pool, StartFailed
 from stoker.spec.errors import SpecError
 from stoker.spec.units import unless_never

@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
+from stoker.control.access.secrets import Secrets
 from stoker.control.cost.budget_bars import Bars
 from stoker.control.cost.tab import Tabs
 from stoker.control.crowding import Crowding
+from stoker.control.endpoints.version import Version, label_of
 from stoker.control.journal import Journal
 from stoker.control.queue import Queue
 from stoker.control.room import Room
-from stoker.control.secrets import Secrets
-from stoker.control.version import Version, label_of
 from stoker.pools.interface import Blueprint, Pool
 from stoker.pools.tasks import Tasks
 from stoker.store.store import Store

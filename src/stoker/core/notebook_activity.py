@@ -4,8 +4,8 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from stoker.core.duty import Duty, Mode
 from stoker.core.notebook_processes import Process, work_among
+from stoker.core.schedules.duty import Duty, Mode
 from stoker.spec.units import format_duration
 
 _BENEFIT_OF_DOUBT = 3600  # for which a notebook that can't be asked counts as working

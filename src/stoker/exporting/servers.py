@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from stoker.core import platforms, vllm
-from stoker.core.cards import Card
+from stoker.core import platforms
+from stoker.core.gpus.cards import Card
+from stoker.core.models import vllm
 from stoker.exporting.images import BUILT_IN, image_of
 from stoker.exporting.pods import IN_A_POD, SHELL, cards_of
 from stoker.exporting.remarks import Remarks

@@ -12,7 +12,7 @@ from functools import cache
 import psutil
 import pynvml
 
-from stoker.core.cards import Activity, Card, visible_cards
+from stoker.core.gpus.cards import Activity, Card, visible_cards
 from stoker.core.torch_builds import Driver
 
 NVML_ERRORS = (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError)

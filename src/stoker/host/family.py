@@ -10,7 +10,7 @@ from enum import StrEnum
 import msgspec
 import psutil
 
-from stoker.core.templates import Template
+from stoker.core.models.templates import Template
 from stoker.host.bases import Bases
 from stoker.host.environment import has_relative_paths, read_at_start, worker_environment
 from stoker.host.launcher import Attempt, CannotStart, Launcher, alive

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from stoker.core.huggingface import OLD_WEIGHTS, WEIGHTS, Metadata
+from stoker.core.models.huggingface import OLD_WEIGHTS, WEIGHTS, Metadata
 from stoker.spec.errors import SpecError
 
 

@@ -4,8 +4,8 @@ import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
 
-from stoker.core.huggingface import read_task
-from stoker.core.imports import leading_heavy_imports
+from stoker.core.models.huggingface import read_task
+from stoker.core.models.imports import leading_heavy_imports
 from stoker.host import hf_folder
 from stoker.spec.choices import Task
 from stoker.spec.endpoint import EndpointSpec

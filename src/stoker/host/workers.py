@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from stoker.core.templates import over_budget
+from stoker.core.models.templates import over_budget
 from stoker.host.bases import Bases
 from stoker.host.family import Family, Heritage
 from stoker.host.launcher import Launcher

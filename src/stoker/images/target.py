@@ -8,10 +8,10 @@ from stoker.core.wording import listed
 from stoker.spec.container import ContainerSpec
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError, did_you_mean, shown
-from stoker.spec.job import JobSpec
-from stoker.spec.pipeline import PipelineSpec
-from stoker.spec.pipeline_step import DeploySpec
 from stoker.spec.project import Project
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.pipeline import PipelineSpec
+from stoker.spec.runs.pipeline_step import DeploySpec
 from stoker.spec.task import TaskSpec
 
 _JUPYTERS_PORT = 8888

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from stoker.core import vllm
+from stoker.core.models import vllm
 from stoker.importing import amounts, shell
 from stoker.importing.entry import Data, Entry, Value
 from stoker.importing.fields import Field

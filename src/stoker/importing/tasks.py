@@ -3,17 +3,17 @@
 import re
 from collections.abc import Collection
 
-from stoker.core.ranks import Rank, told_in_a_cluster
-from stoker.core.shares import share_variables
+from stoker.core.gpus.shares import share_variables
+from stoker.core.runs.ranks import Rank, told_in_a_cluster
 from stoker.importing import amounts
 from stoker.importing.entry import Data, Entry, Value
 from stoker.importing.fields import Field
 from stoker.importing.pods import add_command, one_container, read_container, read_pod
 from stoker.importing.surroundings import Surroundings
 from stoker.importing.variables import env_keys, is_exported
-from stoker.spec.distributed import DistributedSpec
 from stoker.spec.gpu import GpuRequest
-from stoker.spec.job import JobSpec
+from stoker.spec.runs.distributed import DistributedSpec
+from stoker.spec.runs.job import JobSpec
 
 _QUEUE = "kueue.x-k8s.io/queue-name"
 _PARAMETER = "STOKER_PARAM_"

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from stoker.spec.errors import SpecError
-from stoker.spec.source import as_text
+from stoker.spec.reading.source import as_text
 
 MOST_BYTES = 32 * 2**20
 STANDARD_INPUT = Path("-")

@@ -5,7 +5,7 @@ import re
 import yaml
 
 from stoker.core.findings import Finding, Place, Rule, error
-from stoker.spec.syntax import in_plain_words
+from stoker.spec.reading.syntax import in_plain_words
 
 _HELM = re.compile(r"\{\{[^{}\n]{0,200}(?:\.(?:Values|Release|Chart)|\b(?:include|template|define|toYaml) )")
 _TEMPLATE = re.compile(r"\{\{|\{%|(?<=: )\{\w+\}|(?<=- )\{\w+\}")

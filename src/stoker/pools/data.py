@@ -12,9 +12,9 @@ from stoker.host.remote.errors import Unreachable
 from stoker.host.remote.fetcher import Fetcher, Wanted
 from stoker.pools.interface import Blueprint, Observer
 from stoker.snapshots.listing import Entry, files_under
-from stoker.spec.data import Data
 from stoker.spec.errors import SpecError
 from stoker.spec.model import RemoteModel
+from stoker.spec.runs.data import Data
 
 DATA = "data"
 _STEP_BYTES, _BYTES_FOR_A_FILE = 32 << 20, 32 << 10  # between two reports of progress

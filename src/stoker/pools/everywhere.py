@@ -8,14 +8,14 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import PoolBills
 from stoker.core.elsewhere import refusals_of
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.shared_cards import Sighting
 from stoker.core.machines.holdings import Holding
 from stoker.core.machines.sighting import MachineSighting
-from stoker.core.payload import NOTHING_KNOWN, Payload
+from stoker.core.models.payload import NOTHING_KNOWN, Payload
 from stoker.core.pods.objections import Objection, Weight
-from stoker.core.shared_cards import Sighting
 from stoker.home import Storage
 from stoker.pools.clouds.owner import owner_of
 from stoker.pools.interface import (

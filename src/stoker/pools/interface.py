@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import PoolBills
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.shared_cards import Sighting
 from stoker.core.holdup import Holdup
 from stoker.core.machines.sighting import MachineSighting
-from stoker.core.payload import Payload, Program
+from stoker.core.models.payload import Payload, Program
 from stoker.core.pods.objections import Objection
-from stoker.core.shared_cards import Sighting
 from stoker.host.running import Launch
 from stoker.pools.tasks import Tasks
 from stoker.spec.endpoint import EndpointSpec

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stoker.core.footprint import allocator_cap
+from stoker.core.gpus.footprint import allocator_cap
 from stoker.host.family import Heritage, Origin
 from stoker.host.launcher import CannotStart
 from stoker.pools.interface import ReplicaFacts, StartFailed

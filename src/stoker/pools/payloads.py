@@ -10,7 +10,7 @@ import msgspec
 
 from stoker.core.compat.weight_files import weights_from
 from stoker.core.compat.weights import Weights
-from stoker.core.payload import Payload, payload_of_files
+from stoker.core.models.payload import Payload, payload_of_files
 from stoker.home import Storage
 from stoker.host.remote import hub_cache, launch
 from stoker.host.remote.messages import Origin

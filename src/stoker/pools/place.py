@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import PoolBills
+from stoker.core.gpus.cards import Card
 from stoker.core.machines.holdings import Holding
 from stoker.core.machines.sighting import MachineSighting
-from stoker.core.payload import NOTHING_KNOWN, Payload
+from stoker.core.models.payload import NOTHING_KNOWN, Payload
 from stoker.core.pods.objections import Objection
 from stoker.home import Storage
 from stoker.pools.interface import Blueprint, Inspector, Observer, PoolsInUse, ScheduledBuild, StartFailed, Survivor

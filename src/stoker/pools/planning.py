@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from stoker.core import platforms, vllm
-from stoker.core.cards import Card
-from stoker.core.shares import share_variables
+from stoker.core import platforms
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.shares import share_variables
+from stoker.core.models import vllm
 from stoker.host.containers.image import Image
 from stoker.host.containers.plan import Member, Mount, Plan
 from stoker.host.health import Probe

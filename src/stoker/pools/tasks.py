@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.core.holdup import Holdup
 from stoker.core.hosted.limits import Limits
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.spec.pins import Pin
 from stoker.spec.task import TaskSpec
 
@@ -44,7 +44,7 @@ class Gang:
     id: str  # that of its first task
     size: int
     role: str  # tasks of one role have one workbench, and differ only in their ids and logs
-    variables: Mapping[str, str]  # in which `core.ranks.INDEX` and `PEERS` stand for what the cluster knows
+    variables: Mapping[str, str]  # in which `core.runs.ranks.INDEX` and `PEERS` stand for what the cluster knows
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from stoker.core import vllm
 from stoker.core.compat.images import builds_of_image
 from stoker.core.compat.installing import Install
 from stoker.core.compat.model import Build
 from stoker.core.compat.weights import Weights
-from stoker.core.payload import Program
-from stoker.core.torch_choices import choices_for
+from stoker.core.models import vllm
+from stoker.core.models.payload import Program
+from stoker.core.models.torch_choices import choices_for
 from stoker.facts.data import pair
 from stoker.host.envs.files import ROOT
 from stoker.host.envs.requirements import Requirements

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
-from stoker.core.lifecycle import is_crash_loop
+from stoker.core.endpoints.lifecycle import is_crash_loop
 from stoker.gateway.answers import error
 from stoker.gateway.link import Link
 from stoker.gateway.route import Route

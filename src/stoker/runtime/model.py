@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.host.cards import find_cards, find_driver
 from stoker.host.envs.torch_choice import check_torch
 from stoker.host.family import Heritage, Origin

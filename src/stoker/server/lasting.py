@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from stoker.control.control import Control
 from stoker.control.journal import Display
-from stoker.core.cards import describe
+from stoker.core.gpus.cards import describe
 from stoker.home import Home
 from stoker.server.listening import Listening, listen
 from stoker.server.running import Setup, run

@@ -16,7 +16,7 @@ from fastapi import FastAPI
 from stoker.api.app import create_app
 from stoker.api.context import Context
 from stoker.control.control import Control, Limits
-from stoker.control.fleet import Fleet
+from stoker.control.endpoints.fleet import Fleet
 from stoker.control.journal import Display
 from stoker.gateway import listener
 from stoker.home import Home, ServerAddress

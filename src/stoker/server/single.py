@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from stoker.control import status
-from stoker.control.applying import Application
+from stoker.control.apply.applying import Application
 from stoker.control.control import Control
 from stoker.control.journal import Display
+from stoker.control.showing import status
 from stoker.files import remove_folder
 from stoker.home import Home
 from stoker.pools.interface import ReplicaFacts

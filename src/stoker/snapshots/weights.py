@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 
-from stoker.core.huggingface import WEIGHTS, unused_files
+from stoker.core.models.huggingface import WEIGHTS, unused_files
 from stoker.snapshots.listing import Entry, files_under, is_clutter
 from stoker.snapshots.tree import MOST_FILES, unreadable
 from stoker.spec.errors import SpecError, did_you_mean

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from stoker.spec.errors import Collector, SpecError
-from stoker.spec.keys import Key, Keys
 from stoker.spec.placing import one_of, parse_label_key, read_selector
-from stoker.spec.values import read_integer, read_list, read_text
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.values import read_integer, read_list, read_text
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

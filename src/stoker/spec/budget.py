@@ -4,11 +4,11 @@ import re
 from enum import StrEnum
 from typing import Annotated, Any
 
-from stoker.spec import fields, shapes
 from stoker.spec.errors import Collector, SpecError, shown
-from stoker.spec.keys import Key, Keys
-from stoker.spec.section import Section
-from stoker.spec.values import read_choice, read_decimal, read_text
+from stoker.spec.reading import fields, shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.section import Section
+from stoker.spec.reading.values import read_choice, read_decimal, read_text
 
 _MOST = 1_000_000_000
 _LONGEST_TEXT = 64

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import Field, InstanceOf
 
-from stoker.spec import fields, shapes
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown
-from stoker.spec.keys import Key, Keys
 from stoker.spec.names import NAME_PATTERN, parse_name
 from stoker.spec.packages import inside_project
-from stoker.spec.section import Section
+from stoker.spec.reading import fields, shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.section import Section
+from stoker.spec.reading.values import BOOLEANS, read_list, read_text, refuse_too_many
 from stoker.spec.serving import parse_route, read_args, read_run
-from stoker.spec.values import BOOLEANS, read_list, read_text, refuse_too_many
 from stoker.spec.variables import refuse_variables_in_both
 from stoker.spec.volumes import Volume, read_volumes
 

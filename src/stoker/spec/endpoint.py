@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from stoker.spec import fields, shapes
 from stoker.spec.choices import Dtype, Engine, KernelChoice, Platform, Task, Wake
 from stoker.spec.container import (
     CONTAINERS_SHAPE,
@@ -16,7 +15,6 @@ from stoker.spec.container import (
 from stoker.spec.errors import Collector, SpecError, shown
 from stoker.spec.gpu import GpuRequest
 from stoker.spec.hours import HOURS_SLIPS, HoursKeys, check_hours
-from stoker.spec.keys import Key, Keys
 from stoker.spec.model import (
     FORMS,
     CodeModel,
@@ -26,6 +24,8 @@ from stoker.spec.model import (
     parse_files,
     parse_model,
 )
+from stoker.spec.reading import fields, shapes
+from stoker.spec.reading.keys import Key, Keys
 from stoker.spec.replicas import MOST_REPLICAS, REPLICAS_KEYS, Replicas, read_replicas
 from stoker.spec.serving import parse_route, read_aliases
 from stoker.spec.sorts import Sort, refuse_strangers, sort_of

@@ -11,8 +11,8 @@ from typing import Any
 from stoker.spec.errors import Collector, Mistake, Mistakes, SpecError
 from stoker.spec.names import as_name
 from stoker.spec.project import Project, parse_project, without_extensions
-from stoker.spec.source import read_source, require_small
-from stoker.spec.tree import Node, read_tree
+from stoker.spec.reading.source import read_source, require_small
+from stoker.spec.reading.tree import Node, read_tree
 
 
 @dataclass(frozen=True)

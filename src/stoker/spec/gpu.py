@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 
 from stoker.facts.cards import card_kinds
-from stoker.spec import shapes
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown
-from stoker.spec.keys import Key, Keys
+from stoker.spec.reading import shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.values import read_integer, read_list, read_text
 from stoker.spec.units import parse_size
-from stoker.spec.values import read_integer, read_list, read_text
 
 MOST_CARDS = 64
 

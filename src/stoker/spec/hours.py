@@ -5,12 +5,12 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import InstanceOf
 
-from stoker.spec import fields
 from stoker.spec.choices import OffHours
 from stoker.spec.errors import Collector
-from stoker.spec.keys import Key, Keys
-from stoker.spec.schedule import SCHEDULE_JSON_SCHEMA, Schedule, parse_schedule
-from stoker.spec.section import Section
+from stoker.spec.reading import fields
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.section import Section
+from stoker.spec.schedules.schedule import SCHEDULE_JSON_SCHEMA, Schedule, parse_schedule
 
 
 class HoursKeys(Section):

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from stoker.spec.cron import Cron
-from stoker.spec.job import JobSpec, read_job
 from stoker.spec.notebook import NotebookSpec, read_notebook
-from stoker.spec.pipeline import PipelineSpec, read_pipeline
+from stoker.spec.runs.job import JobSpec, read_job
+from stoker.spec.runs.pipeline import PipelineSpec, read_pipeline
+from stoker.spec.schedules.cron import Cron
 
 DefinedSpec: TypeAlias = JobSpec | PipelineSpec | NotebookSpec
 

@@ -2,12 +2,12 @@
 
 from typing import Annotated, ClassVar
 
-from stoker.spec import shapes
 from stoker.spec.errors import Collector, SpecError
 from stoker.spec.hours import HOURS_SLIPS, HoursKeys, check_hours
-from stoker.spec.keys import Key, Keys
+from stoker.spec.reading import shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.values import read_integer, read_list, refuse_too_many
 from stoker.spec.task import TASK_SLIPS, TaskSpec, check_task
-from stoker.spec.values import read_integer, read_list, refuse_too_many
 
 _MOST_PORTS = 16
 _NOT_FOR_NOTEBOOKS = ("run", "args")  # it always runs JupyterLab

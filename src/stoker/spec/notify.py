@@ -7,14 +7,14 @@ from enum import StrEnum
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from stoker.spec import shapes
 from stoker.spec.errors import Collector, SpecError
-from stoker.spec.keys import Key, Keys
 from stoker.spec.names import VARIABLE_PATTERN
-from stoker.spec.plain import read_plain
-from stoker.spec.section import Section
+from stoker.spec.reading import shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.plain import read_plain
+from stoker.spec.reading.section import Section
+from stoker.spec.reading.values import BOOLEANS, read_choice, read_decimal, read_list, read_text, refuse_too_many
 from stoker.spec.units import parse_duration
-from stoker.spec.values import BOOLEANS, read_choice, read_decimal, read_list, read_text, refuse_too_many
 
 MOST_WEBHOOKS = 10
 _LONGEST_URL = 2000

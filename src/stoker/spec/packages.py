@@ -6,8 +6,8 @@ import re
 from packaging.requirements import InvalidRequirement, Requirement
 
 from stoker.spec.errors import SpecError, shown
+from stoker.spec.reading.values import read_list, read_text
 from stoker.spec.serving import check_spaces
-from stoker.spec.values import read_list, read_text
 
 _ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from stoker.spec import fields, shapes
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown
-from stoker.spec.keys import Key, Keys
-from stoker.spec.values import read_list, read_text, refuse_too_many
+from stoker.spec.reading import fields, shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.values import read_list, read_text, refuse_too_many
 
 _LABEL = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
 _SUBDOMAIN = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"

@@ -8,13 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import Field, InstanceOf
 
-from stoker.spec import fields, shapes
 from stoker.spec.affinity import read_affinity
 from stoker.spec.budget import budget_key
 from stoker.spec.container import parse_image
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown
 from stoker.spec.gpu import MOST_CARDS, count_and_kind, is_of_type, parse_gpu, parse_simulated
-from stoker.spec.keys import Key, Keys
 from stoker.spec.names import parse_name
 from stoker.spec.placing import (
     TOLERATIONS_SHAPE,
@@ -24,9 +22,11 @@ from stoker.spec.placing import (
     read_selector,
     read_tolerations,
 )
-from stoker.spec.section import Section
+from stoker.spec.reading import fields, shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.section import Section
+from stoker.spec.reading.values import read_decimal, read_integer, read_list, read_text
 from stoker.spec.units import parse_size
-from stoker.spec.values import read_decimal, read_integer, read_list, read_text
 
 KINDS = ("local", "kubernetes", "ssh", "aws", "gcp", "sagemaker", "vertex", "databricks")
 _OTHER_NAMES = {"k8s": "kubernetes", "ec2": "aws", "gce": "gcp", "google": "gcp", "vertex-ai": "vertex"}

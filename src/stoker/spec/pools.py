@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stoker.spec import shapes
 from stoker.spec.budget import BudgetSpec, Unit, read_budget
 from stoker.spec.errors import Collector
 from stoker.spec.places.aws import AWS
@@ -13,6 +12,7 @@ from stoker.spec.places.sagemaker import SAGEMAKER
 from stoker.spec.places.ssh import SSH
 from stoker.spec.places.vertex import VERTEX
 from stoker.spec.pool import KINDS, KUBERNETES, POOL_KEYS, PoolKind, PoolSpec
+from stoker.spec.reading import shapes
 
 POOL_KINDS = dict(
     zip(KINDS, (PoolKind(PoolSpec, POOL_KEYS), KUBERNETES, SSH, AWS, GCP, SAGEMAKER, VERTEX, DATABRICKS), strict=True)

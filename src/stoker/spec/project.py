@@ -5,24 +5,24 @@ from typing import Annotated, Any, Protocol, cast
 
 from pydantic import Field
 
-from stoker.spec import shapes
 from stoker.spec.budget import BudgetSpec, budget_key
 from stoker.spec.endpoint import ENDPOINT_KEYS, ONLY_ON_DATABRICKS, EndpointSpec, read_endpoint
 from stoker.spec.errors import Collector
-from stoker.spec.job import JOB_KEYS, JobSpec, read_job
-from stoker.spec.keys import Key, Keys
 from stoker.spec.kinds import DEFINED_KINDS, KIND_IN, DefinedSpec, with_article
-from stoker.spec.named import named
 from stoker.spec.names import parse_name
 from stoker.spec.notebook import NOTEBOOK_KEYS, NotebookSpec, read_notebook
 from stoker.spec.notify import NOTIFY, NotifySpec
-from stoker.spec.pipeline import PIPELINE_KEYS, PipelineSpec, read_pipeline
-from stoker.spec.plain import read_plain
 from stoker.spec.pool import POOL_KEYS, PoolSpec
 from stoker.spec.pools import POOL_SHAPE, budget_of, read_pool
-from stoker.spec.section import Section
+from stoker.spec.reading import shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.named import named
+from stoker.spec.reading.plain import read_plain
+from stoker.spec.reading.section import Section
+from stoker.spec.reading.values import read_text
+from stoker.spec.runs.job import JOB_KEYS, JobSpec, read_job
+from stoker.spec.runs.pipeline import PIPELINE_KEYS, PipelineSpec, read_pipeline
 from stoker.spec.task import TaskSpec
-from stoker.spec.values import read_text
 
 MOST_ENDPOINTS = 5000
 MOST_POOLS = 100

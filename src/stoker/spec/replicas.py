@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import model_validator
 
-from stoker.spec import shapes
 from stoker.spec.errors import Collector, SpecError
-from stoker.spec.keys import Key, Keys
-from stoker.spec.section import Section
-from stoker.spec.values import read_integer, read_text
+from stoker.spec.reading import shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.section import Section
+from stoker.spec.reading.values import read_integer, read_text
 
 MOST_REPLICAS = 64
 

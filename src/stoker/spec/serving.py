@@ -4,7 +4,7 @@ import re
 import shlex
 
 from stoker.spec.errors import SpecError, shown
-from stoker.spec.values import read_list, read_text
+from stoker.spec.reading.values import read_list, read_text
 
 _LONGEST_COMMAND = 64 << 10
 _MOST_ALIASES = 32

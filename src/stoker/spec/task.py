@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from pydantic import InstanceOf
 
 from stoker.spec.container import check_container
-from stoker.spec.data import DATA_SHAPE, Data, read_data
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import Collector
 from stoker.spec.gpu import GpuRequest
-from stoker.spec.keys import Key
+from stoker.spec.reading.keys import Key
+from stoker.spec.runs.data import DATA_SHAPE, Data, read_data
 from stoker.spec.sorts import Sort, refuse_strangers
 from stoker.spec.workload import WORKLOAD_SLIPS, WorkloadSpec
 

@@ -4,7 +4,7 @@ import re
 
 from stoker.spec.errors import Collector, SpecError
 from stoker.spec.names import VARIABLE_PATTERN, VARIABLE_RULE, parse_variable_name
-from stoker.spec.values import read_list, read_text, refuse_too_many
+from stoker.spec.reading.values import read_list, read_text, refuse_too_many
 
 _NOT_A_NAME = f"This takes a secret's name. {VARIABLE_RULE} Store its value with `stoker secret set NAME`."
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from stoker.spec.errors import SpecError, shown
 from stoker.spec.packages import inside_project
-from stoker.spec.values import read_list, read_text
+from stoker.spec.reading.values import read_list, read_text
 
 _FORMS = "Write SOURCE:TARGET or SOURCE:TARGET:ro, as in /srv/models:/models, cache:/cache or ./config:/etc/app."
 _NAME = r"[A-Za-z0-9][\w.-]{1,127}"

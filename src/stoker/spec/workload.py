@@ -2,15 +2,16 @@
 
 from typing import Annotated
 
-from stoker.spec import fields, packages, shapes
+from stoker.spec import packages
 from stoker.spec.choices import Ipc
 from stoker.spec.container import CONTAINER_SLIPS, ContainerKeys
 from stoker.spec.errors import SpecError, shown
 from stoker.spec.gpu import GPU_KEYS, MOST_CARDS, GpuRequest, parse_gpu
-from stoker.spec.keys import Key
 from stoker.spec.names import parse_name, parse_variable_name
+from stoker.spec.reading import fields, shapes
+from stoker.spec.reading.keys import Key
+from stoker.spec.reading.values import read_decimal
 from stoker.spec.units import parse_size
-from stoker.spec.values import read_decimal
 
 MOST_CORES = 1024
 _GPU = shapes.either(shapes.integer(0, MOST_CARDS), shapes.TEXT, shapes.list_of(shapes.SCALAR), GPU_KEYS.schema())

@@ -5,7 +5,7 @@ from sqlite3 import Connection
 
 import msgspec
 
-from stoker.core.requests import Destination
+from stoker.core.queue.requests import Destination
 from stoker.spec.pins import Pins
 
 

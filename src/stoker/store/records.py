@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stoker.core.cost.entries import Payer
-from stoker.core.duty import Override
-from stoker.core.payload import NOTHING_KNOWN, Payload
+from stoker.core.models.payload import NOTHING_KNOWN, Payload
+from stoker.core.schedules.duty import Override
 from stoker.spec.pins import Pins
 from stoker.views import Role
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from stoker.core.duty import Override
-from stoker.core.payload import NOTHING_KNOWN, Payload
+from stoker.core.models.payload import NOTHING_KNOWN, Payload
+from stoker.core.schedules.duty import Override
 from stoker.spec.pins import Pins
 from stoker.store import memos
 from stoker.store.records import (

@@ -3,7 +3,7 @@
 import pytest
 
 from stoker.exporting.jobs.crontab import schedule_of
-from stoker.spec.cron import parse_cron
+from stoker.spec.schedules.cron import parse_cron
 from tests.exporting.jobs.samples import TRAIN, container_of, exported, lost
 
 

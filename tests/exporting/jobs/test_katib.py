@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from stoker.core.sweep_metrics import Reports, add_lines
-from stoker.spec.sweep import read_sweep
+from stoker.core.runs.sweep_metrics import Reports, add_lines
+from stoker.spec.runs.sweep import read_sweep
 from tests.exporting import sdks
 from tests.exporting.jobs import katib_rules
 from tests.exporting.jobs.samples import (

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from stoker.core.ranks import INDEX, ranks_of, told_in_a_cluster
-from stoker.spec.job import read_job
+from stoker.core.runs.ranks import INDEX, ranks_of, told_in_a_cluster
+from stoker.spec.runs.job import read_job
 from tests.exporting.jobs.samples import ROLES, TRAIN, container_of, exported, lost, variables_of
 
 GANG = TRAIN | {"distributed": 3, "gpu": 2, "retries": 2}

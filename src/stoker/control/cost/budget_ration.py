@@ -1,8 +1,8 @@
 """How many replicas an endpoint keeps under a spent budget: those that it had, until they go to sleep."""
 
-from stoker.control.fleet import Fleet
-from stoker.control.rollout import Rollout
-from stoker.core.lifecycle import Stage
+from stoker.control.endpoints.fleet import Fleet
+from stoker.control.endpoints.rollout import Rollout
+from stoker.core.endpoints.lifecycle import Stage
 
 
 class Ration:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from stoker.control.refusals import iso_time
+from stoker.control.endpoints.refusals import iso_time
 from stoker.control.registry import Update
 from stoker.core.cost.budget_news import Told, cautions, in_words, news_of
 from stoker.core.cost.budgets import Standing, Tally, Window, standings, window_at
 from stoker.core.cost.entries import Entry
+from stoker.core.gpus.layout import Layout
 from stoker.core.holdup import Holdup
-from stoker.core.layout import Layout
 from stoker.core.machines.renting import Embargo
 from stoker.core.notices.outbox import Notice
 from stoker.spec.budget import BudgetSpec, Period, Unit

@@ -6,21 +6,21 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from stoker.control.definition import Definition
+from stoker.control.endpoints.version import Version
 from stoker.control.registry import Registry, Update
-from stoker.control.version import Version
 from stoker.core.cost.bills import PoolBills
 from stoker.core.cost.forecast import Range, Tenancy, bills_without_cards, monthly
 from stoker.core.cost.forecast_words import by_hand, describe, heading
 from stoker.core.cost.holders import Holder, cards_of_task, part_of_a_card
 from stoker.core.elsewhere import price_on_platform, prices
-from stoker.core.layout import Layout
-from stoker.core.shared_cards import footing_of
+from stoker.core.gpus.layout import Layout
+from stoker.core.gpus.shared_cards import footing_of
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec
 from stoker.spec.kinds import DefinedSpec, cron_of
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.runs.job import JobSpec
 from stoker.views import Estimate, MonthlyRange
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from stoker.core.cost.bills import PoolBills
 from stoker.core.cost.entries import SPENT, Entry, Use
-from stoker.core.layout import LOCAL
+from stoker.core.gpus.layout import LOCAL
 from stoker.gateway.exposition import Labels, series
 from stoker.views.cost import Budget
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from stoker.core import hosted
 from stoker.core.cost.freeing import Sleeper
-from stoker.core.layout import Layout
+from stoker.core.gpus.layout import Layout
 from stoker.pools.interface import StartFailed
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.notebook import NotebookSpec

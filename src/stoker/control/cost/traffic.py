@@ -12,7 +12,7 @@ from stoker.core.cost.entries import Entry
 from stoker.core.cost.proposals_history import QUARTER
 from stoker.gateway.route import Route
 from stoker.spec.errors import SpecError
-from stoker.spec.schedule_zones import parse_zone
+from stoker.spec.schedules.zones import parse_zone
 from stoker.store import traffic
 
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stoker import views
+from stoker.control.access.tokens import may_manage, require_owner
 from stoker.control.cost.budget_bars import refuse_if
 from stoker.control.errors import Conflict, Forbidden
 from stoker.control.notebooks.folders import NotebookFolders
 from stoker.control.notebooks.notebook import Notebook
 from stoker.control.registry import Update
-from stoker.control.tokens import may_manage, require_owner
-from stoker.core.duty import Mode, Override, override_for
+from stoker.core.schedules.duty import Mode, Override, override_for
 from stoker.core.wording import listed
 from stoker.files import remove_folder
 from stoker.pools.interface import StartFailed

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 from stoker.control.crowding import Crowding
 from stoker.control.queue import Ticket
-from stoker.core.footprint import Need
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.gpus.footprint import Need
 from stoker.core.holdup import Holdup
-from stoker.core.lifecycle import Stage
-from stoker.core.turns import Holder, Lease, Rank
+from stoker.core.room.turns import Holder, Lease, Rank
 from stoker.pools.tasks import Task
 
 

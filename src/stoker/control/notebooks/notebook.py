@@ -7,17 +7,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from stoker.control import refusals
 from stoker.control.definition import Definition
+from stoker.control.endpoints import refusals
 from stoker.control.notebooks.folders import NotebookFolders
 from stoker.control.notebooks.session import Failure, Session
 from stoker.control.notebooks.watch import Watch
 from stoker.control.registry import Registry
 from stoker.core.cost.budgets import Allotment
-from stoker.core.duty import Mode, duty_at
+from stoker.core.endpoints.lifecycle import Stage, backoff
 from stoker.core.hosted.limits import Limits, limits_at
-from stoker.core.lifecycle import Stage, backoff
 from stoker.core.notebook_activity import reason_to_end
+from stoker.core.schedules.duty import Mode, duty_at
 from stoker.gateway.answers import error
 from stoker.gateway.notebooks.door import Door
 from stoker.gateway.route import Refusal

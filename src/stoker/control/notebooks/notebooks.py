@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from stoker.control import refusals
 from stoker.control.definition import Definition
+from stoker.control.endpoints import refusals
 from stoker.control.errors import Conflict
 from stoker.control.notebooks.address import Address
 from stoker.control.notebooks.folders import NotebookFolders

@@ -16,15 +16,15 @@ from stoker.control.notebooks.watch import Watch
 from stoker.control.queue import Request, Ticket
 from stoker.control.runs.attempt import Attempt
 from stoker.control.runs.preparing import prepare
-from stoker.core.cards import cards_in_pod, cards_on_platform
 from stoker.core.cost.entries import Use
-from stoker.core.dispatch import destination_of
 from stoker.core.elsewhere import what_starts
-from stoker.core.footprint import Need
-from stoker.core.lifecycle import Stage
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.gpus.cards import cards_in_pod, cards_on_platform
+from stoker.core.gpus.footprint import Need
 from stoker.core.notebook_activity import idleness, time_between_looks
-from stoker.core.ranks import Rank
-from stoker.core.requests import Destination
+from stoker.core.queue.dispatch import destination_of
+from stoker.core.queue.requests import Destination
+from stoker.core.runs.ranks import Rank
 from stoker.core.wording import listed
 from stoker.pools.interface import StartFailed
 from stoker.pools.tasks import Ending, Hosted, Task, Workbench

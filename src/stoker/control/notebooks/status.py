@@ -5,11 +5,11 @@ import time
 from dataclasses import replace
 
 from stoker import views
+from stoker.control.endpoints.refusals import iso_time
 from stoker.control.notebooks.notebook import Notebook
 from stoker.control.notebooks.notebooks import Notebooks
-from stoker.control.refusals import iso_time
-from stoker.core.duty import Mode
-from stoker.core.lifecycle import Stage
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.schedules.duty import Mode
 from stoker.core.wording import listed
 
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from stoker.control.endpoint import Endpoint
+from stoker.control.apply.shipping import original_of
+from stoker.control.endpoints.endpoint import Endpoint
 from stoker.control.notebooks.notebook import Notebook
 from stoker.control.runs.run import label_of
-from stoker.control.shipping import original_of
-from stoker.core.lifecycle import Stage
+from stoker.core.endpoints.lifecycle import Stage
 from stoker.core.notices import idling, readings
 from stoker.core.notices.concerns import Reading
 from stoker.spec.places.machine import RentedPoolSpec

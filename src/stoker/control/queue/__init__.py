@@ -2,6 +2,6 @@
 
 from stoker.control.queue.queue import Queue
 from stoker.control.queue.ticket import Ticket
-from stoker.core.requests import Request
+from stoker.core.queue.requests import Request
 
 __all__ = ["Queue", "Request", "Ticket"]

@@ -12,14 +12,14 @@ from time import monotonic
 from stoker.control.queue.stakes import Stakes
 from stoker.control.queue.ticket import Ticket
 from stoker.control.room import Room
-from stoker.core.allowances import Allowance, cards_in, require_possible
-from stoker.core.cards import are_in_this_machine
-from stoker.core.dispatch import Dispatch
-from stoker.core.layout import Layout
-from stoker.core.line import Line
-from stoker.core.obstacles import wants
-from stoker.core.queueing import Entrant, Roll, Rulings
-from stoker.core.requests import Request, Seats
+from stoker.core.gpus.cards import are_in_this_machine
+from stoker.core.gpus.layout import Layout
+from stoker.core.queue.allowances import Allowance, cards_in, require_possible
+from stoker.core.queue.dispatch import Dispatch
+from stoker.core.queue.line import Line
+from stoker.core.queue.obstacles import wants
+from stoker.core.queue.queueing import Entrant, Roll, Rulings
+from stoker.core.queue.requests import Request, Seats
 from stoker.core.wording import counted
 from stoker.pools.interface import StartFailed
 

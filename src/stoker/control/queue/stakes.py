@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from stoker.core.admission import in_cards
-from stoker.core.bookings import Booking, Calendar
-from stoker.core.footprint import Need
+from stoker.core.gpus.footprint import Need
+from stoker.core.room.admission import in_cards
+from stoker.core.room.bookings import Booking, Calendar
 
 
 @dataclass(frozen=True)

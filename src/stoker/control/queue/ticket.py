@@ -9,9 +9,9 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from stoker.control.claim import Claim
-from stoker.core.lifecycle import Stage
-from stoker.core.requests import Request, Seats
-from stoker.core.turns import Holder, Lease, Rank
+from stoker.core.endpoints.lifecycle import Stage
+from stoker.core.queue.requests import Request, Seats
+from stoker.core.room.turns import Holder, Lease, Rank
 
 if TYPE_CHECKING:
     from stoker.control.queue.queue import Queue

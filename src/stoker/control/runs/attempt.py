@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 from stoker.control.cost.tab import Tab, Tabs, seats_of
 from stoker.control.queue import Ticket
-from stoker.core.attempts import RankEnd, is_decided
 from stoker.core.cost.entries import Payer, Use
-from stoker.core.ranks import Rank
+from stoker.core.runs.attempts import RankEnd, is_decided
+from stoker.core.runs.ranks import Rank
 from stoker.pools.tasks import Order, Task, Workbench
 
 # How long it may take a new server to learn that a task has ended: on its own machine, and on another.

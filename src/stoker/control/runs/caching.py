@@ -10,15 +10,15 @@ from stoker.control.runs.chores import Chores
 from stoker.control.runs.folders import RunFolders
 from stoker.control.runs.preparing import blueprint_of
 from stoker.control.runs.run import Run
-from stoker.core.caching import Ingredients, key_for, recipe_of
-from stoker.core.dispatch import pools_elsewhere
+from stoker.core.queue.dispatch import pools_elsewhere
+from stoker.core.runs.caching import Ingredients, key_for, recipe_of
 from stoker.snapshots import code
 from stoker.snapshots.step_files import all_files, files_at, stamp_of
 from stoker.snapshots.tree import Progress, read_tree
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec
 from stoker.spec.model import PathModel
-from stoker.spec.pipeline_step import WHOLE_PROJECT, Step
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.pipeline_step import WHOLE_PROJECT, Step
 from stoker.store import cached
 from stoker.store.runs import RunRecord
 

@@ -5,20 +5,20 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from stoker.control.access.tokens import may_manage
 from stoker.control.errors import NotFound
 from stoker.control.queue import Request
 from stoker.control.runs.preparing import blueprint_of
 from stoker.control.runs.sweep.helper import require_optuna
-from stoker.control.tokens import may_manage
-from stoker.core.dispatch import destination_of
-from stoker.core.footprint import Need
-from stoker.core.layout import Layout
-from stoker.core.misfit import Misfit
-from stoker.core.ranks import ranks_of
-from stoker.core.sweep import trials_at_once
+from stoker.core.gpus.footprint import Need
+from stoker.core.gpus.layout import Layout
+from stoker.core.gpus.misfit import Misfit
+from stoker.core.queue.dispatch import destination_of
+from stoker.core.runs.ranks import ranks_of
+from stoker.core.runs.sweep import trials_at_once
 from stoker.spec.errors import Collector, Mistake, Mistakes, SpecError
-from stoker.spec.job import JobSpec
 from stoker.spec.pins import Pins
+from stoker.spec.runs.job import JobSpec
 from stoker.spec.task import TaskSpec
 from stoker.store.records import TokenRecord
 

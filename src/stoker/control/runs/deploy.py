@@ -4,14 +4,14 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from stoker.control import status
-from stoker.control.endpoint import Endpoint
-from stoker.control.refusals import iso_time
+from stoker.control.endpoints.endpoint import Endpoint
+from stoker.control.endpoints.refusals import iso_time
 from stoker.control.registry import Update
 from stoker.control.runs.deploying import Deployment
 from stoker.control.runs.run import Outcome, Run
-from stoker.core.duty import Mode
-from stoker.core.shipping import shipper_of
+from stoker.control.showing import status
+from stoker.core.runs.shipping import shipper_of
+from stoker.core.schedules.duty import Mode
 from stoker.spec.errors import SpecError
 from stoker.store import tables
 from stoker.store.records import RevisionRecord

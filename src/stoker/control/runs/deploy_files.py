@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from stoker.control.version import Version
-from stoker.core.shipping import file_to_ship, weights_key
+from stoker.control.endpoints.version import Version
+from stoker.core.runs.shipping import file_to_ship, weights_key
 from stoker.core.wording import listed
 from stoker.snapshots.tree import Progress, Tree, read_tree
 from stoker.snapshots.weights import select
 from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pin
-from stoker.spec.pipeline_step import DeploySpec
+from stoker.spec.runs.pipeline_step import DeploySpec
 
 
 def read_weights(

@@ -4,23 +4,23 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from stoker.control.admitting import check_names_and_ports, check_room, check_secrets
-from stoker.control.endpoint import Endpoint
-from stoker.control.planning import next_version
-from stoker.control.preflight import inspect
+from stoker.control.apply.planning import next_version
+from stoker.control.apply.preflight import inspect
+from stoker.control.apply.revision_checks import check_names_and_ports, check_room, check_secrets
+from stoker.control.apply.shipping import carrying_weights, target_of
+from stoker.control.endpoints.endpoint import Endpoint
+from stoker.control.endpoints.version import Version
 from stoker.control.registry import Update
 from stoker.control.runs.chores import Chores
 from stoker.control.runs.deploy_files import read_weights
 from stoker.control.runs.run import Run, label_of
-from stoker.control.shipping import carrying_weights, target_of
-from stoker.control.version import Version
-from stoker.core.previews import as_preview, name_for_run
-from stoker.core.shipping import as_shipped, weights_key
+from stoker.core.endpoints.previews import as_preview, name_for_run
+from stoker.core.runs.shipping import as_shipped, weights_key
 from stoker.snapshots.archive import copy_in
 from stoker.spec.errors import Collector, SpecError
 from stoker.spec.pins import Pin
-from stoker.spec.pipeline_step import read_deploy
 from stoker.spec.project import parse_endpoint
+from stoker.spec.runs.pipeline_step import read_deploy
 from stoker.store.records import Learnt, WorkloadRecord
 
 

@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 
 from stoker import views
+from stoker.control.endpoints.refusals import iso_time
 from stoker.control.errors import NotFound
-from stoker.control.refusals import iso_time
 from stoker.control.runs.kinds import KINDS
 from stoker.control.runs.run import Run, label_of
 from stoker.control.runs.runs import Runs

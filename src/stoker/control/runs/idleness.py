@@ -5,7 +5,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from stoker.control.runs.attempt import Attempt
-from stoker.core.cards import are_simulated
+from stoker.core.gpus.cards import are_simulated
 
 _LOOK_SECONDS = 5
 _AT_WORK = 0.05  # of a core

@@ -21,20 +21,20 @@ from stoker.control.runs.progress import Progress, Setback, after_a_failure, aft
 from stoker.control.runs.run import Outcome, Run
 from stoker.control.runs.starting import make_folders, set_begun_elsewhere, start_elsewhere, start_here
 from stoker.control.runs.yielding import give_way, heed_the_budgets, wait_for_a_budget
-from stoker.core.attempts import code_of, culprit, in_words
 from stoker.core.cost.budgets import Allotment
 from stoker.core.cost.entries import Use
-from stoker.core.dispatch import destination_of
 from stoker.core.elsewhere import what_starts
-from stoker.core.footprint import Need
-from stoker.core.ranks import Rank, ranks_of
-from stoker.core.requests import Destination
+from stoker.core.gpus.footprint import Need
+from stoker.core.queue.dispatch import destination_of
+from stoker.core.queue.requests import Destination
+from stoker.core.runs.attempts import code_of, culprit, in_words
+from stoker.core.runs.ranks import Rank, ranks_of
 from stoker.core.wording import counted
 from stoker.pools.interface import StartFailed
 from stoker.pools.tasks import Task
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec
 from stoker.spec.project import parse_job
+from stoker.spec.runs.job import JobSpec
 from stoker.spec.units import format_duration, format_size
 from stoker.store.runs import RunRecord
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stoker.control.runs.run import Run
-from stoker.core.ranks import briefings, ranks_of, told_in_a_cluster
+from stoker.core.runs.ranks import briefings, ranks_of, told_in_a_cluster
 from stoker.pools.tasks import Folder, Gang, Log, Order
-from stoker.spec.job import JobSpec
-from stoker.spec.parameters import variable_for
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.parameters import variable_for
 from stoker.store.runs import RunRecord
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from stoker.control.runs.preparing import need_of, prepare
 from stoker.control.services import Services
-from stoker.core.footprint import Need
-from stoker.core.ranks import Rank
+from stoker.core.gpus.footprint import Need
+from stoker.core.runs.ranks import Rank
 from stoker.pools.interface import Observer
 from stoker.pools.tasks import Workbench
 from stoker.spec.pins import Pins

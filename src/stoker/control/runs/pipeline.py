@@ -11,13 +11,13 @@ from stoker.control.runs.caching import Cache, Reading
 from stoker.control.runs.chores import Chores
 from stoker.control.runs.reusing import Past, Reuser, maker_of
 from stoker.control.runs.run import Outcome, Run, kind_of, label_of
-from stoker.core.pipeline import Making, next_steps, skipped, why_again
+from stoker.core.runs.pipeline import Making, next_steps, skipped, why_again
 from stoker.core.wording import listed
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec
-from stoker.spec.pipeline import PipelineSpec, graph_in, wants_gpu
-from stoker.spec.pipeline_graph import ancestors_in
 from stoker.spec.project import parse_pipeline
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.pipeline import PipelineSpec, graph_in, wants_gpu
+from stoker.spec.runs.pipeline_graph import ancestors_in
 from stoker.store.runs import RunRecord
 
 if TYPE_CHECKING:

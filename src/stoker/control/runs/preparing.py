@@ -5,9 +5,9 @@ from pathlib import Path
 
 from stoker.control.errors import NotFound
 from stoker.control.services import Services
-from stoker.core.footprint import Need
-from stoker.core.layout import Layout
-from stoker.core.payload import Payload
+from stoker.core.gpus.footprint import Need
+from stoker.core.gpus.layout import Layout
+from stoker.core.models.payload import Payload
 from stoker.pools.interface import Blueprint, Observer
 from stoker.pools.tasks import Workbench
 from stoker.spec.errors import SpecError

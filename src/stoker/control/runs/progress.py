@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from stoker.core.attempts import RankEnd, pause_before_asking_again, pause_before_retry
+from stoker.core.runs.attempts import RankEnd, pause_before_asking_again, pause_before_retry
 from stoker.spec.units import format_duration
 
 

@@ -11,7 +11,7 @@ from stoker.control.errors import NotFound
 from stoker.control.runs.chores import Chores
 from stoker.control.runs.folders import RunFolders
 from stoker.control.runs.run import Run, label_of
-from stoker.core.pipeline import Making
+from stoker.core.runs.pipeline import Making
 from stoker.files import remove_folder
 from stoker.snapshots.step_files import share
 from stoker.snapshots.tree import Progress

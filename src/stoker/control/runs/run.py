@@ -13,10 +13,10 @@ from stoker.core.cost.entries import Payer
 from stoker.pools.interface import StartFailed
 from stoker.pools.tasks import Log, Task
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec
-from stoker.spec.pipeline import PipelineSpec
-from stoker.spec.pipeline_step import DeploySpec
-from stoker.spec.section import Section
+from stoker.spec.reading.section import Section
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.pipeline import PipelineSpec
+from stoker.spec.runs.pipeline_step import DeploySpec
 from stoker.store import logs
 from stoker.store.runs import RunRecord
 

@@ -8,29 +8,29 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from stoker.control.access.tokens import require_owner
+from stoker.control.apply.dry_runs import sound_out, tasks_elsewhere
+from stoker.control.apply.pools_elsewhere import is_as_applied, named_tasks
+from stoker.control.apply.shipping import check_deployments
 from stoker.control.cost.budget_bars import refuse_if
 from stoker.control.definition import Definition
 from stoker.control.errors import Conflict, MissingTrees, NotFound
-from stoker.control.renting import is_as_applied, named_tasks
 from stoker.control.runs.checking import check_tasks
 from stoker.control.runs.run import kind_of, label_of
-from stoker.control.shipping import check_deployments
-from stoker.control.sounding import sound_out, tasks_elsewhere
-from stoker.control.tokens import require_owner
-from stoker.core.dispatch import has_a_task_in, pools_elsewhere
 from stoker.core.elsewhere import prices
+from stoker.core.queue.dispatch import has_a_task_in, pools_elsewhere
 from stoker.snapshots.code import needs_snapshot
 from stoker.snapshots.place import Place
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown
 from stoker.spec.file import default_project
-from stoker.spec.job import JobSpec
 from stoker.spec.kinds import DefinedSpec, with_article
 from stoker.spec.names import parse_name
-from stoker.spec.parameters import with_defaults
 from stoker.spec.pins import Pin, Pins
-from stoker.spec.pipeline import PipelineSpec
 from stoker.spec.project import parse_definition, parse_pool
-from stoker.spec.values import require_utf8
+from stoker.spec.reading.values import require_utf8
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.parameters import with_defaults
+from stoker.spec.runs.pipeline import PipelineSpec
 from stoker.store import runs as stored
 from stoker.store.records import TokenRecord
 from stoker.store.runs import RunRecord

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stoker.core.cost.budgets import Allotment, Standing
 from stoker.core.cost.entries import HOUR
-from stoker.core.layout import Layout
+from stoker.core.gpus.layout import Layout
 from stoker.core.machines.cards import in_the_catalogue
 from stoker.core.wording import listed
 from stoker.spec.budget import Unit, format_amount

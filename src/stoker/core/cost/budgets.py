@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from stoker.core.cost.entries import DAY, HOUR, SPENT, Entry
 from stoker.core.cost.periods import Grain, span_at
-from stoker.core.layout import Layout, is_placed_by_a_cluster
+from stoker.core.gpus.layout import Layout, is_placed_by_a_cluster
 from stoker.spec.budget import BudgetSpec, Period, Unit
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError

@@ -22,15 +22,15 @@ from stoker.core.cost.forecast_spans import (
     united,
 )
 from stoker.core.cost.holders import Holder, held_replicas
-from stoker.core.layout import is_placed_by_a_cluster
+from stoker.core.gpus.layout import is_placed_by_a_cluster
 from stoker.core.machines.cards import in_the_catalogue
-from stoker.core.ranks import specs_of
+from stoker.core.runs.ranks import specs_of
 from stoker.facts.machines import HOURS_A_MONTH, Cloud, address_price, disk_price, machine_named
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.job import JobSpec
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.runs.job import JobSpec
 from stoker.spec.units import unless_never
 
 

@@ -11,13 +11,13 @@ from cronsim import CronSim
 
 from stoker.core.cost.entries import HOUR
 from stoker.core.cost.holders import Holder, held_replicas
-from stoker.core.hours import moment_of, windows, zone_of
+from stoker.core.schedules.hours import moment_of, windows, zone_of
 from stoker.facts.machines import HOURS_A_MONTH
 from stoker.spec.choices import OffHours
-from stoker.spec.cron import Cron
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.job import JobSpec
-from stoker.spec.schedule import Schedule
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.schedules.cron import Cron
+from stoker.spec.schedules.schedule import Schedule
 
 MONTH = HOURS_A_MONTH * HOUR
 

@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stoker.core.cards import Card
-from stoker.core.duty import kept_replicas
-from stoker.core.ranks import specs_of
-from stoker.spec.cron import Cron
+from stoker.core.gpus.cards import Card
+from stoker.core.runs.ranks import specs_of
+from stoker.core.schedules.duty import kept_replicas
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.hours import HoursKeys
-from stoker.spec.job import JobSpec
 from stoker.spec.notebook import NotebookSpec
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.schedules.cron import Cron
 
 
 @dataclass(frozen=True)

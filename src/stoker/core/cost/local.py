@@ -3,7 +3,7 @@
 import math
 
 from stoker.core.cost.bills import Bill, BilledCards, PoolBills
-from stoker.core.layout import LOCAL, Layout
+from stoker.core.gpus.layout import LOCAL, Layout
 
 
 def local_bills(layout: Layout, booted_at: float) -> dict[str, PoolBills]:

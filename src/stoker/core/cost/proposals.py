@@ -13,7 +13,7 @@ from stoker.core.wording import counted
 from stoker.facts.machines import HOURS_A_MONTH
 from stoker.spec.choices import OffHours
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.schedule_rules import Schedule, Shift
+from stoker.spec.schedules.rules import Schedule, Shift
 from stoker.spec.units import format_duration
 
 LEAST_DAYS = 7

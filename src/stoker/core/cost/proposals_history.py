@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
 
-from stoker.core.hours import windows, zone_of
-from stoker.spec.schedule import Schedule
+from stoker.core.schedules.hours import windows, zone_of
+from stoker.spec.schedules.schedule import Schedule
 
 QUARTER = 900  # every zone's offset is a multiple of it
 QUARTERS_A_DAY = 96

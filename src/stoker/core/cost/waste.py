@@ -9,7 +9,7 @@ from stoker.core.cost.proposals_history import History
 from stoker.core.cost.waste_found import Finding, Usage
 from stoker.core.cost.waste_of_pools import of_pool
 from stoker.core.cost.waste_of_workloads import of_workload
-from stoker.core.layout import Layout
+from stoker.core.gpus.layout import Layout
 
 _LEAST_CARD_SECONDS = 1
 _LEAST_COST = 0.005

@@ -4,23 +4,23 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from stoker.core.cards import Card
 from stoker.core.cost.entries import Use
 from stoker.core.cost.forecast import Tenancy
 from stoker.core.cost.holders import Holder, held_replicas
 from stoker.core.cost.proposals_history import QUARTER, History
 from stoker.core.cost.waste_found import Finding, Time, Usage, as_written, keepers_beside
-from stoker.core.footprint import need_of
-from stoker.core.shared_cards import suits
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.footprint import need_of
+from stoker.core.gpus.shared_cards import suits
 from stoker.core.wording import counted, listed
 from stoker.spec.choices import Wake
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.gpu import GpuRequest
-from stoker.spec.job import JobSpec
 from stoker.spec.notebook import NotebookSpec
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.runs.job import JobSpec
 from stoker.spec.units import format_duration, format_size
 
 _SLEEPS = (120, 300, 600, 1800, 3600)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from packaging.version import InvalidVersion, Version
 
-from stoker.core.cards import Card
 from stoker.core.compat.frameworks import torch_builds
 from stoker.core.compat.judging import judge
 from stoker.core.compat.model import Build
 from stoker.core.doctor.readings import Check, Trial
-from stoker.core.suitability import target_of
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.suitability import target_of
 
 _OTHER_BUILD = ""  # stands for a version that would work
 _REBOOT = "Reboot. If it stays, see `sudo dmesg | grep -i nvrm`."

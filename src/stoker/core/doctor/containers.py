@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from stoker.core.cards import Card
 from stoker.core.doctor.readings import Check, Engine
+from stoker.core.gpus.cards import Card
 
 _GENERATE = "sudo nvidia-ctk cdi generate --output="
 _FIRST_WITH_CDI = (4, 1)

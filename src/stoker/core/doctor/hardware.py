@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from datetime import date
 
-from stoker.core.cards import Card, visible_cards
 from stoker.core.compat.drivers import branches_for
 from stoker.core.doctor.readings import Check, Kernel, Nvml
+from stoker.core.gpus.cards import Card, visible_cards
 from stoker.core.wording import counted, listed
 from stoker.facts.cuda import architectures
 from stoker.facts.data import dotted, numbers

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 
 
 @dataclass(frozen=True)

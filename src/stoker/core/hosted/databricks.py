@@ -8,9 +8,9 @@ from stoker.core.pods.objections import Objection, Weight
 from stoker.facts.machines import Cloud, machine_named
 from stoker.spec.choices import Ipc
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.job import JobSpec
 from stoker.spec.notebook import NotebookSpec
 from stoker.spec.places.databricks import DatabricksPoolSpec
+from stoker.spec.runs.job import JobSpec
 from stoker.spec.task import TaskSpec
 
 SHORTEST_IDLE_MINUTES, LONGEST_IDLE_MINUTES = 10, 43_200

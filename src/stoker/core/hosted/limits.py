@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from stoker.core.duty import Mode, Override, duty_at
+from stoker.core.schedules.duty import Mode, Override, duty_at
 from stoker.spec.hours import HoursKeys
 from stoker.spec.units import unless_never
 

@@ -7,11 +7,11 @@ from stoker.core.machines.offers import fits, offers
 from stoker.core.pods.objections import Objection, Weight
 from stoker.core.wording import listed
 from stoker.facts.machines import machine_named
-from stoker.spec.data import Data
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.model import RemoteModel
 from stoker.spec.notebook import NotebookSpec
 from stoker.spec.places.sagemaker import SageMakerPoolSpec
+from stoker.spec.runs.data import Data
 from stoker.spec.task import TaskSpec
 
 # With their cores and GiB of memory, cheapest first.

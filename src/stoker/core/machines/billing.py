@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal, cast
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import Bill, BilledCards
+from stoker.core.gpus.cards import Card
 from stoker.core.machines.phases import State
 from stoker.core.machines.rental import Rental, Spell
 from stoker.core.machines.spells import FRESH_SECONDS, is_running

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from stoker.core.cards import UNKNOWN_KIND, Card, chosen_cards, simulated_cards
+from stoker.core.gpus.cards import UNKNOWN_KIND, Card, chosen_cards, simulated_cards
 from stoker.core.machines.sighting import MachineSighting
 from stoker.facts.cards import CardKind, card_named
 from stoker.facts.machines import Machine, machine_named

@@ -3,19 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from stoker.core.admission import Demand, admit
-from stoker.core.allowances import require_possible
 from stoker.core.compat.weights import HEADROOM
 from stoker.core.findings import Rule
-from stoker.core.layout import Layout
+from stoker.core.gpus.layout import Layout
+from stoker.core.gpus.misfit import Misfit
 from stoker.core.machines.cards import in_the_catalogue
 from stoker.core.machines.offers import fits, offers
 from stoker.core.machines.refusals import host_needs
-from stoker.core.misfit import Misfit
-from stoker.core.payload import Payload, payload_of_files
+from stoker.core.models.payload import Payload, payload_of_files
 from stoker.core.pods.outline import Spec
-from stoker.core.ranks import specs_of
-from stoker.core.requests import Request
+from stoker.core.queue.allowances import require_possible
+from stoker.core.queue.requests import Request
+from stoker.core.room.admission import Demand, admit
+from stoker.core.runs.ranks import specs_of
 from stoker.core.wording import listed
 from stoker.facts.machines import Machine, machine_named, machines
 from stoker.spec.endpoint import EndpointSpec

@@ -3,10 +3,10 @@
 from stoker.core.machines.cards import in_the_catalogue
 from stoker.core.pods.objections import Objection, Weight
 from stoker.core.pods.outline import Spec
-from stoker.core.ranks import specs_of
+from stoker.core.runs.ranks import specs_of
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.job import JobSpec
 from stoker.spec.places.machine import MachinePoolSpec, RentedPoolSpec
+from stoker.spec.runs.job import JobSpec
 from stoker.spec.units import format_size
 
 _NO_TIMEOUT = (

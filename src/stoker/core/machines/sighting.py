@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 
 
 @dataclass(frozen=True)

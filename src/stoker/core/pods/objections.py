@@ -6,7 +6,7 @@ from enum import Enum
 
 from stoker.core.cluster.labels import is_mig, is_time_sliced
 from stoker.core.pods.outline import Spec
-from stoker.core.ranks import specs_of
+from stoker.core.runs.ranks import specs_of
 from stoker.core.wording import listed
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.gpu import GpuRequest, is_of_type

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from stoker.core import vllm
 from stoker.core.cluster.labels import Labels
-from stoker.core.dispatch import gpus_of
 from stoker.core.findings import Place
+from stoker.core.models import vllm
 from stoker.core.pods.draft import Draft, Object, Part
 from stoker.core.pods.writing import written
-from stoker.core.ranks import ranks_of
+from stoker.core.queue.dispatch import gpus_of
+from stoker.core.runs.ranks import ranks_of
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.job import JobSpec
 from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.runs.job import JobSpec
 from stoker.spec.task import TaskSpec
 
 Spec = EndpointSpec | TaskSpec

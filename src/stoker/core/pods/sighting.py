@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from stoker.core.cards import UNKNOWN_KIND, Card
 from stoker.core.cluster.hardware import hardware_for
 from stoker.core.cluster.nodes import Cluster
 from stoker.core.cluster.obstacles import Mismatch
@@ -10,7 +9,8 @@ from stoker.core.cluster.pods import Pod
 from stoker.core.cluster.resources import GPU
 from stoker.core.cluster.survey import Survey
 from stoker.core.compat.model import Target
-from stoker.core.shared_cards import Sighting, footing_of
+from stoker.core.gpus.cards import UNKNOWN_KIND, Card
+from stoker.core.gpus.shared_cards import Sighting, footing_of
 from stoker.spec.pool import KubernetesPoolSpec
 
 

@@ -11,11 +11,11 @@ from stoker.core.cluster.survey import Survey
 from stoker.core.cluster.waiting import growth_doubt
 from stoker.core.compat.model import Target
 from stoker.core.findings import Finding, Rule, error, warning
-from stoker.core.payload import Payload
+from stoker.core.gpus.suitability import Unsuitable, sift
+from stoker.core.gpus.supposed_cards import cards_like
+from stoker.core.models.payload import Payload
 from stoker.core.pods.outline import PlaceOf, Set
 from stoker.core.pods.resources import unheard_of
-from stoker.core.suitability import Unsuitable, sift
-from stoker.core.supposing import cards_like
 from stoker.spec.gpu import GpuRequest
 
 

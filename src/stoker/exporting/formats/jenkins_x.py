@@ -14,7 +14,7 @@ from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.manifests.kinds.tekton_keys import V1BETA1
 from stoker.manifests.writing import as_yaml
-from stoker.spec.pipeline import PipelineSpec
+from stoker.spec.runs.pipeline import PipelineSpec
 
 _REASONS = REASONS | {"cron": "This file has no times. List it under `periodics` in triggers.yaml, with a `cron`."}
 _GIT_CLONE = "uses:jenkins-x/jx3-pipeline-catalog/tasks/git-clone/git-clone.yaml@versionStream"

@@ -10,7 +10,7 @@ from stoker.exporting.pods import labels_of, metadata_of
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.manifests.writing import as_yaml
-from stoker.spec.job import JobSpec
+from stoker.spec.runs.job import JobSpec
 
 _LONGEST_HOST, _LONGEST_CRON_JOB = 63, 52
 _TIME_SUFFIX = 9  # a CronJob adds its minute to the name of each Job

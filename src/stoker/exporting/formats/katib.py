@@ -2,9 +2,9 @@
 
 import math
 
-from stoker.core.dispatch import gpus_of
 from stoker.core.pods.draft import Object
-from stoker.core.ranks import ranks_of
+from stoker.core.queue.dispatch import gpus_of
+from stoker.core.runs.ranks import ranks_of
 from stoker.exporting.jobs.accounting import account_for_job, require_name
 from stoker.exporting.jobs.katib_metric import reading_of
 from stoker.exporting.jobs.katib_space import parameters_of
@@ -14,8 +14,8 @@ from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.manifests.writing import as_yaml
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec
-from stoker.spec.sweep import MOST_PARALLEL, Method, SweepSpec
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.sweep import MOST_PARALLEL, Method, SweepSpec
 
 _LONGEST_NAME = 40
 _HELD = frozenset(

@@ -16,7 +16,7 @@ from stoker.exporting.pipelines.tasks import Task, filled, remark_on_project_fil
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.manifests.writing import as_yaml
-from stoker.spec.pipeline import PipelineSpec
+from stoker.spec.runs.pipeline import PipelineSpec
 
 _REASONS = {
     "cron": "A compiled pipeline has no times. Make a recurring run of it.",

@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import replace
 
+from stoker.core.endpoints.scaling import default_target
 from stoker.core.pods.draft import Object
-from stoker.core.scaling import default_target
 from stoker.exporting.knative import LAST_POD, LONGEST_STAY, OWN_PORTS, OWN_VARIABLES, START, duration, features_for
 from stoker.exporting.pods import metadata_of, said
 from stoker.exporting.remarks import Remarks

@@ -8,7 +8,7 @@ from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.manifests.kinds.tekton_keys import V1
 from stoker.manifests.writing import as_yaml
-from stoker.spec.pipeline import PipelineSpec
+from stoker.spec.runs.pipeline import PipelineSpec
 
 _REASONS = REASONS | {"cron": "A PipelineRun runs once. Have a CronJob create it."}
 

@@ -6,8 +6,8 @@ from stoker.exporting.pods import metadata_of
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.manifests.writing import as_yaml
-from stoker.spec.distributed import Framework
-from stoker.spec.job import JobSpec
+from stoker.spec.runs.distributed import Framework
+from stoker.spec.runs.job import JobSpec
 
 
 def write(subject: Subject[JobSpec], remarks: Remarks) -> str:

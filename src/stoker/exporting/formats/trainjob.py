@@ -12,8 +12,8 @@ from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.manifests.writing import as_yaml
 from stoker.spec.choices import Ipc
-from stoker.spec.distributed import Framework
-from stoker.spec.job import JobSpec
+from stoker.spec.runs.distributed import Framework
+from stoker.spec.runs.job import JobSpec
 
 _RUNTIME, _NODE = "torch-distributed", "node"  # the second names its job, and that job's container
 _MANAGER = "stoker.dev/export"

@@ -6,9 +6,9 @@ from stoker.exporting.images import BUILT_IN
 from stoker.exporting.pods import IN_A_POD
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
-from stoker.spec.distributed import Framework
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec
+from stoker.spec.runs.distributed import Framework
+from stoker.spec.runs.job import JobSpec
 
 _HELD = IN_A_POD | BUILT_IN | {"parameters", "timeout", "grace", "retries", "distributed"}
 _REASONS = {

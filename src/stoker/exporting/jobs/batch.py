@@ -1,10 +1,10 @@
 """Kubernetes' own Job."""
 
 from stoker.core.pods.draft import Object
-from stoker.core.ranks import INDEX, PEERS, told_in_a_cluster
+from stoker.core.runs.ranks import INDEX, PEERS, told_in_a_cluster
 from stoker.exporting.jobs.roles import Role, from_field, queued
 from stoker.exporting.subject import Subject
-from stoker.spec.job import JobSpec
+from stoker.spec.runs.job import JobSpec
 
 JOB_NAME = "batch.kubernetes.io/job-name"  # a label of its pods
 

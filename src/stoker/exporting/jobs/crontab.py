@@ -5,7 +5,7 @@ from datetime import datetime
 
 from cronsim import CronSim
 
-from stoker.spec.cron import Cron
+from stoker.spec.schedules.cron import Cron
 
 _ANY_TIME = datetime(2000, 1, 1)
 

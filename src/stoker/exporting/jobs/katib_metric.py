@@ -11,7 +11,7 @@ from itertools import pairwise
 from stoker.core.pods.draft import Object
 from stoker.exporting.jobs.roles import OUTPUT
 from stoker.exporting.remarks import Remarks
-from stoker.spec.sweep import SweepSpec
+from stoker.spec.runs.sweep import SweepSpec
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
 _BETWEEN = r"""["']?\s*[=:]\s*["']?(?:(?:tf\.)?tensor\(|np\.float\d\d\()?"""

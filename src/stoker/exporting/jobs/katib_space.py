@@ -6,8 +6,8 @@ from fractions import Fraction
 from stoker.core.pods.draft import Object
 from stoker.core.pods.writing import literal
 from stoker.exporting.remarks import Remarks
-from stoker.spec.sweep import MOST_TRIALS, Method, SweepSpec
-from stoker.spec.sweep_space import Choices, Dimension, Range
+from stoker.spec.runs.sweep import MOST_TRIALS, Method, SweepSpec
+from stoker.spec.runs.sweep_space import Choices, Dimension, Range
 
 DOLLAR = "STOKER_DOLLAR"  # a variable that holds $
 PLACEHOLDER = "${trialParameters."

@@ -15,11 +15,11 @@ from stoker.exporting.jobs.roles import WITHOUT_ISTIO, Role, roles_of
 from stoker.exporting.pods import SHELL, labels_of
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
-from stoker.spec.distributed import Framework
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec
-from stoker.spec.parameters import variable_for
-from stoker.spec.sweep import SweepSpec
+from stoker.spec.runs.distributed import Framework
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.parameters import variable_for
+from stoker.spec.runs.sweep import SweepSpec
 
 
 def trial_template(subject: Subject[JobSpec], sweep: SweepSpec, file: str | None, remarks: Remarks) -> Object:

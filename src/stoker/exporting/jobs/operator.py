@@ -5,13 +5,13 @@ from copy import deepcopy
 from dataclasses import replace
 
 from stoker.core.pods.draft import Object
-from stoker.core.ranks import INDEX, told_in_a_cluster
+from stoker.core.runs.ranks import INDEX, told_in_a_cluster
 from stoker.core.wording import listed
 from stoker.exporting.jobs.accounting import count_of
 from stoker.exporting.jobs.roles import RUN, WITHOUT_ISTIO, Role, queued, roles_of
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
-from stoker.spec.job import JobSpec
+from stoker.spec.runs.job import JobSpec
 
 _LONGEST_NAME = 63  # of a pod's Service, which is JOB-ROLE-INDEX
 

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from stoker.core.gpus.shares import share_variables
 from stoker.core.pods.draft import Object, Part
 from stoker.core.pods.writing import NOT_TO_BE_MOVED, literal
-from stoker.core.ranks import Rank, ranks_of
-from stoker.core.shares import share_variables
+from stoker.core.runs.ranks import Rank, ranks_of
 from stoker.exporting.images import image_of
 from stoker.exporting.pods import cards_of, part_of, template_of
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
-from stoker.spec.job import JobSpec
-from stoker.spec.parameters import variable_for
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.parameters import variable_for
 
 OUTPUT, CHECKPOINT = "/mnt/stoker/output", "/mnt/stoker/checkpoint"
 FOLDERS = {"STOKER_OUTPUT": OUTPUT, "STOKER_CHECKPOINT": CHECKPOINT}

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from stoker.core.ranks import specs_of
+from stoker.core.runs.ranks import specs_of
 from stoker.facts.machines import Machine
 from stoker.spec.gpu import is_of_type
-from stoker.spec.job import JobSpec
 from stoker.spec.pool import KubernetesPoolSpec
 from stoker.spec.project import Project
+from stoker.spec.runs.job import JobSpec
 from stoker.spec.workload import WorkloadSpec
 
 _KEPT_CORES, _KEPT_MEMORY = 0.5, 0.15  # roughly what the system and its DaemonSets take of a node

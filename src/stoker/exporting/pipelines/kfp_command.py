@@ -13,7 +13,7 @@ from stoker.exporting.pipelines.tasks import Task
 from stoker.exporting.pods import SHELL
 from stoker.exporting.remarks import Remarks
 from stoker.spec.errors import SpecError
-from stoker.spec.parameters import variable_for
+from stoker.spec.runs.parameters import variable_for
 
 OUTPUT = "output"
 

@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Collection
 from dataclasses import replace
 
-from stoker.core.ranks import ranks_of
+from stoker.core.runs.ranks import ranks_of
 from stoker.core.wording import counted, listed
 from stoker.exporting.remarks import Remarks
-from stoker.spec.distributed import DistributedSpec, Framework
 from stoker.spec.errors import shown
-from stoker.spec.job import JobSpec
-from stoker.spec.parameters import variable_for
-from stoker.spec.sweep import SweepSpec
+from stoker.spec.runs.distributed import DistributedSpec, Framework
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.parameters import variable_for
+from stoker.spec.runs.sweep import SweepSpec
 
 _TORCHRUN = re.compile(r"\b(torchrun|torch\.distributed\.(run|launch))\b")
 _EXPANDED_BY_TORCHRUN = re.compile(r"\$(?=\$|\{?local_rank)")  # it reads each word as a string.Template

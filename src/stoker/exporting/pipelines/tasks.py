@@ -12,11 +12,11 @@ from stoker.exporting.pods import IN_A_POD, cards_of, part_of, template_of
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.spec.choices import Ipc
-from stoker.spec.job import JobSpec
-from stoker.spec.parameters import variable_for
-from stoker.spec.pipeline import PipelineSpec
-from stoker.spec.pipeline_graph import ancestors_in
-from stoker.spec.pipeline_step import DeploySpec
+from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.parameters import variable_for
+from stoker.spec.runs.pipeline import PipelineSpec
+from stoker.spec.runs.pipeline_graph import ancestors_in
+from stoker.spec.runs.pipeline_step import DeploySpec
 
 _HELD = IN_A_POD - {"ipc"} | BUILT_IN | {"timeout", "retries", "distributed", "sweep"}
 _REASONS = {

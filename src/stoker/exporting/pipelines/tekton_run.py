@@ -10,7 +10,7 @@ from stoker.exporting.pipelines.tekton_task import NO_TIMEOUT, WORKSPACE, as_tex
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.manifests.kinds.tekton_keys import V1, Version
-from stoker.spec.pipeline import PipelineSpec
+from stoker.spec.runs.pipeline import PipelineSpec
 
 REASONS = {
     "cache": "Tekton keeps no cache, so it runs every time.",

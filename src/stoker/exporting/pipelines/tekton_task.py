@@ -8,7 +8,7 @@ from stoker.core.pods.draft import Object
 from stoker.exporting.pipelines.tasks import Task, filled
 from stoker.manifests.kinds.tekton_keys import Version
 from stoker.spec.errors import SpecError
-from stoker.spec.parameters import variable_for
+from stoker.spec.runs.parameters import variable_for
 
 WORKSPACE = "output"  # the pipeline's only one, by the name that Jenkins X's git-clone gives it
 NO_TIMEOUT = "0s"  # a run, and each of its tasks, otherwise has 60 minutes

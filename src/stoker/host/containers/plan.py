@@ -4,7 +4,7 @@ import csv
 import io
 from dataclasses import dataclass, field
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.host.health import Probe
 
 # A secret in the command's own environment could steer the command, so only what a file can't hold goes there.

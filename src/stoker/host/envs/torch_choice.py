@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from stoker.core.misfit import OVERRIDE
+from stoker.core.gpus.misfit import OVERRIDE
 from stoker.core.torch_builds import (
     Build,
     Driver,

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Literal
 
-from stoker.core.huggingface import OLD_WEIGHTS, WEIGHTS, unused_files
+from stoker.core.models.huggingface import OLD_WEIGHTS, WEIGHTS, unused_files
 from stoker.host.remote.errors import some_of
 from stoker.spec.errors import SpecError
 

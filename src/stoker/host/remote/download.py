@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from stoker.core.huggingface import METADATA_FILES, read_task
+from stoker.core.models.huggingface import METADATA_FILES, read_task
 from stoker.host import hf_folder, mlflow_folder
 from stoker.host.remote import archives, checksums, contents, disk
 from stoker.host.remote.errors import Unreachable

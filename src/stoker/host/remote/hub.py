@@ -14,7 +14,7 @@ import msgspec
 from huggingface_hub import errors
 from tqdm import tqdm
 
-from stoker.core.huggingface import METADATA_FILES, read_task
+from stoker.core.models.huggingface import METADATA_FILES, read_task
 from stoker.host import hf_folder
 from stoker.host.remote import checksums, contents, disk, hub_cache
 from stoker.host.remote.errors import Unreachable, causes, unreachable

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from stoker.core.cards import visible_cards
 from stoker.core.doctor.computing import check_torch
 from stoker.core.doctor.containers import check_engine
 from stoker.core.doctor.hardware import check_cards, check_driver
 from stoker.core.doctor.readings import Check, Nvml
+from stoker.core.gpus.cards import visible_cards
 from stoker.facts.cuda import last_days_of_support
 from stoker.host.containers.errors import CARDS_FIX
 from stoker.host.survey.driver import read_kernel, read_nvml

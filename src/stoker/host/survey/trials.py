@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from stoker.core.cards import Card
 from stoker.core.diagnosis import describe_exit
 from stoker.core.doctor.readings import Trial
+from stoker.core.gpus.cards import Card
 from stoker.host.survey.child import run_child
 from stoker.spec.errors import SpecError
 

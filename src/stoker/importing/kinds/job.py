@@ -8,7 +8,7 @@ from stoker.importing.pods import containers_in, new_entry, take_labels
 from stoker.importing.surroundings import Surroundings
 from stoker.importing.tasks import drop_torchs_defaults, read_policy, read_task, told_to_torch
 from stoker.importing.variables import names_in
-from stoker.spec.distributed import MOST_RANKS
+from stoker.spec.runs.distributed import MOST_RANKS
 
 _USUAL_RETRIES = 6
 _TAKEN_AWAY = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]}

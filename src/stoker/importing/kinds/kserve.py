@@ -1,6 +1,6 @@
 """KServe's InferenceService."""
 
-from stoker.core.scaling import default_target
+from stoker.core.endpoints.scaling import default_target
 from stoker.importing import amounts
 from stoker.importing.entry import Entry, Refusal, Value
 from stoker.importing.fields import Field

@@ -2,7 +2,7 @@
 
 import re
 
-from stoker.core import vllm
+from stoker.core.models import vllm
 from stoker.importing import shell
 from stoker.importing.engines import VLLM_PORT, Flags, engine_keys, loading_keys
 from stoker.importing.entry import OWN_NAME, Data, Entry, Refusal, Value, lose_all

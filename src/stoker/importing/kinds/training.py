@@ -9,7 +9,7 @@ from stoker.importing.pods import new_entry, one_container
 from stoker.importing.surroundings import Surroundings
 from stoker.importing.tasks import drop_torchs_defaults, read_policy, read_task, told_to_torch
 from stoker.importing.variables import is_exported, names_in
-from stoker.spec.distributed import MOST_RANKS
+from stoker.spec.runs.distributed import MOST_RANKS
 
 _TENSORFLOW_ROLES = {"chief": "chief", "master": "chief", "worker": "worker", "ps": "ps", "evaluator": "evaluator"}
 _OF_A_ROLE = ("gpu", "cpu", "memory", "run")

@@ -9,7 +9,7 @@ from itertools import accumulate
 from stoker.manifests.editing.changes import Unsafe
 from stoker.manifests.editing.edits import Edit, edited
 from stoker.spec.errors import SpecError
-from stoker.spec.source import as_text
+from stoker.spec.reading.source import as_text
 
 _ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")  # none of them drops or adds a BOM
 _LINE_ENDING = re.compile(r"\r\r?\n|\r|\n")

@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.host.family import Heritage, Origin
 from stoker.pod.kit import Kit
 from stoker.worker.messages import BeReplica, Failed, Ready

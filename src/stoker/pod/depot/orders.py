@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.core.torch_builds import Driver
 from stoker.host.envs.recipe import MustSuit
 from stoker.host.sources import Source

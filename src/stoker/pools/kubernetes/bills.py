@@ -11,10 +11,10 @@ from datetime import datetime
 from stoker.core.cluster.nodes import Node
 from stoker.core.cluster.slices import cards_held
 from stoker.core.cost.bills import PoolBills
+from stoker.core.gpus.shared_cards import Sighting, shared_cards
 from stoker.core.pods.billing import Held, Scene, cluster_bills, nodes_for
 from stoker.core.pods.draft import Draft, Part
 from stoker.core.pods.writing import written
-from stoker.core.shared_cards import Sighting, shared_cards
 from stoker.manifests.own_pods import pod_of
 from stoker.pools.kubernetes.api import ClusterError, Object
 from stoker.pools.kubernetes.census import Census

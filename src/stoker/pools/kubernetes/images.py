@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.home import Storage
 from stoker.host.containers.engine import connect
 from stoker.host.containers.errors import EngineError

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from stoker.core.cards import Card
 from stoker.core.cluster.nodes import Cluster
 from stoker.core.cluster.scheduling import check_scheduling
 from stoker.core.findings import Finding, Place, Severity
-from stoker.core.payload import Payload
+from stoker.core.gpus.cards import Card
+from stoker.core.models.payload import Payload
 from stoker.core.pods.objections import Objection, Weight, note_on_a_share, refusals_of
 from stoker.core.pods.outline import POOL_SETTINGS, Outline, Spec, outline_of
 from stoker.core.pods.quotas import is_beyond_the_quota

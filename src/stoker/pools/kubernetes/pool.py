@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import PoolBills
+from stoker.core.gpus.cards import Card
 from stoker.pools.interface import Blueprint, Inspector, Observer, PoolsInUse, ScheduledBuild, StartFailed, Survivor
 from stoker.pools.kubernetes.api import ClusterError
 from stoker.pools.kubernetes.bills import Bills

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from stoker.core.cards import Card
-from stoker.core.payload import Program
+from stoker.core.gpus.cards import Card
+from stoker.core.models.payload import Program
 from stoker.host.environment import default_threads
 from stoker.host.family import Family, Heritage
 from stoker.host.launcher import Attempt

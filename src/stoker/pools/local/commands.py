@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from stoker.core.payload import Program
-from stoker.core.shares import share_variables
+from stoker.core.gpus.shares import share_variables
+from stoker.core.models.payload import Program
 from stoker.host.command import Command
 from stoker.host.environment import inherited_variables
 from stoker.host.envs.build import Environment

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from stoker.core.cards import Card
-from stoker.core.payload import Payload
+from stoker.core.gpus.cards import Card
+from stoker.core.models.payload import Payload
 from stoker.core.pods.objections import Objection
 from stoker.home import Storage
 from stoker.pools.interface import Blueprint

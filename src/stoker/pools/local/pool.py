@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from stoker.core.cards import Card
-from stoker.core.payload import Program
+from stoker.core.gpus.cards import Card
+from stoker.core.models.payload import Program
 from stoker.home import Storage
 from stoker.host.cards import BrokenDriver, find_cards, find_driver
 from stoker.host.envs.build import Environment, Environments

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import Bill
+from stoker.core.gpus.cards import Card
 from stoker.core.machines.billing import bill_of_owned, bill_of_rented, is_accounted_for
 from stoker.core.machines.cards import Sightings, cards_of_machine, identity_of
 from stoker.core.machines.phases import state_of

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 
 from stoker import views
-from stoker.core.cards import Card
 from stoker.core.cost.bills import BilledCards, PoolBills
+from stoker.core.gpus.cards import Card
 from stoker.core.machines.holdings import Holding
 from stoker.core.machines.sighting import MachineSighting
 from stoker.pools.interface import Blueprint, Inspector, Observer, PoolsInUse, ScheduledBuild, StartFailed, Survivor

@@ -2,7 +2,7 @@
 
 import re
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.pools.machines.interface import Shell
 from stoker.pools.machines.ssh.errors import last_words
 

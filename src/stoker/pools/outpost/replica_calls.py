@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from stoker.core.cards import Card
-from stoker.core.payload import Program
+from stoker.core.gpus.cards import Card
+from stoker.core.models.payload import Program
 from stoker.host.running import Launch
 from stoker.pools.interface import Blueprint, ReplicaFacts
 from stoker.pools.outpost.wire import Call

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
-from stoker.spec import fields, shapes
 from stoker.spec.errors import Collector, SpecError, shown
-from stoker.spec.keys import Key, Keys
 from stoker.spec.places.machine import RentedPoolSpec, parse_range
 from stoker.spec.pool import POOL_SLIPS, PoolKind
-from stoker.spec.values import read_list, read_text, refuse_too_many
+from stoker.spec.reading import fields, shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.values import read_list, read_text, refuse_too_many
 
 _REGION = r"[a-z]{2,4}(-[a-z]+){1,2}-[0-9]{1,2}"
 _MOST_RULES = 60  # of a security group

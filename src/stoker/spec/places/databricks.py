@@ -3,11 +3,11 @@
 import re
 from typing import Annotated, Any
 
-from stoker.spec import fields
 from stoker.spec.errors import Collector, SpecError, shown
-from stoker.spec.keys import Keys
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import POOL_SLIPS, PoolKind
+from stoker.spec.reading import fields
+from stoker.spec.reading.keys import Keys
 
 _A_HOST = "https://acme.cloud.databricks.com"
 _HOST = re.compile(r"(?:(https?)://)?([a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?)(:[0-9]{1,5})?(?:[/?#].*)?")

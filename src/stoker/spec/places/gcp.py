@@ -4,12 +4,12 @@ import re
 from typing import Annotated, Any, ClassVar
 
 from stoker.facts.machines import machine_named
-from stoker.spec import fields, shapes
 from stoker.spec.errors import Collector, SpecError, shown
-from stoker.spec.keys import Key, Keys
 from stoker.spec.places.machine import RentedPoolSpec, parse_range
 from stoker.spec.pool import POOL_SLIPS, PoolKind
-from stoker.spec.values import read_list, read_text
+from stoker.spec.reading import fields, shapes
+from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.values import read_list, read_text
 
 NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 PROJECT = r"(?:[a-z0-9.-]{1,100}:)?[a-z][-a-z0-9]{4,28}[a-z0-9]"

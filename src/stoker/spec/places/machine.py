@@ -6,12 +6,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from stoker.spec import fields, shapes
 from stoker.spec.container import parse_image
 from stoker.spec.errors import SpecError, shown
 from stoker.spec.gpu import GpuRequest, parse_gpu
-from stoker.spec.keys import Key
 from stoker.spec.pool import PoolSpec
+from stoker.spec.reading import fields, shapes
+from stoker.spec.reading.keys import Key
 from stoker.spec.units import parse_size
 
 

@@ -1,7 +1,7 @@
 """The base of the pools that are a managed platform."""
 
-from stoker.spec.keys import Key
 from stoker.spec.pool import PoolSpec
+from stoker.spec.reading.keys import Key
 
 _OF_MACHINES = ("cards", "simulate_gpus", "container_engine")
 

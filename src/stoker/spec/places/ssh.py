@@ -6,11 +6,11 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, NamedTuple
 
-from stoker.spec import fields
 from stoker.spec.errors import SpecError, shown
-from stoker.spec.keys import Keys
 from stoker.spec.places.machine import MachinePoolSpec
 from stoker.spec.pool import POOL_SLIPS, PoolKind
+from stoker.spec.reading import fields
+from stoker.spec.reading.keys import Keys
 
 _ADDRESS = re.compile(
     r"(?:(?P<user>\w[\w.@-]{0,99})@)?(?:(?P<name>\w[\w.-]{0,252})|\[(?P<six>[0-9a-fA-F:.]{2,45})\])"

@@ -4,12 +4,12 @@ import re
 from typing import Annotated, Any
 
 from stoker.facts.machines import machine_named
-from stoker.spec import fields
 from stoker.spec.errors import Collector, SpecError, shown
-from stoker.spec.keys import Keys
 from stoker.spec.places.gcp import ACCOUNT, ACCOUNT_EXAMPLE, PROJECT_KEY, REGION, matching
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import POOL_SLIPS, PoolKind
+from stoker.spec.reading import fields
+from stoker.spec.reading.keys import Keys
 
 _REGISTRY = rf"{REGION}-docker\.pkg\.dev(?:/[a-z0-9][a-z0-9._-]{{0,99}}){{2,8}}"
 

@@ -8,7 +8,7 @@ import msgspec
 from stoker.control.runs.sweep.questions import Answer, Asking, Read, Suggest
 from stoker.control.runs.sweep.reading import read
 from stoker.spec.errors import SpecError
-from stoker.spec.sweep import read_sweep
+from stoker.spec.runs.sweep import read_sweep
 
 
 def _answer(asking: Asking) -> object:

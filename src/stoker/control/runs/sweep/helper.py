@@ -11,7 +11,7 @@ import msgspec
 
 from stoker.control.runs.sweep.questions import Answer, Asking, Question
 from stoker.spec.errors import SpecError
-from stoker.spec.sweep import Method, SweepSpec
+from stoker.spec.runs.sweep import Method, SweepSpec
 
 _IDLE_SECONDS = 10
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

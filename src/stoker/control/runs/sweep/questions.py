@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from stoker.core.sweep import Trial
-from stoker.core.sweep_metrics import Reports
+from stoker.core.runs.sweep import Trial
+from stoker.core.runs.sweep_metrics import Reports
 
 
 class Reading(msgspec.Struct, frozen=True):

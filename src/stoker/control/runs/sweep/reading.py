@@ -10,9 +10,9 @@ from typing import NoReturn
 
 from stoker.control.runs.folders import RunFolders
 from stoker.control.runs.sweep.questions import Read, Reading
-from stoker.core.sweep_metrics import add_lines, in_file
+from stoker.core.runs.sweep_metrics import add_lines, in_file
 from stoker.spec.errors import SpecError
-from stoker.spec.sweep import SweepSpec
+from stoker.spec.runs.sweep import SweepSpec
 from stoker.store import logs
 
 _PATTERN_SECONDS = 2  # of a processor, for each MiB

@@ -6,7 +6,7 @@ from stoker.control.runs.chores import Chores
 from stoker.control.runs.run import Run
 from stoker.control.runs.sweep.outputs import hand_on
 from stoker.control.runs.sweep.trials import result_of, trial_of
-from stoker.spec.sweep import SweepSpec, read_sweep
+from stoker.spec.runs.sweep import SweepSpec, read_sweep
 from stoker.store.runs import RunRecord
 
 

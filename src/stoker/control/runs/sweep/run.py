@@ -15,13 +15,13 @@ from stoker.control.runs.sweep.outputs import hand_on
 from stoker.control.runs.sweep.questions import Judge, Read, Reading, Suggest
 from stoker.control.runs.sweep.resuming import carry_over
 from stoker.control.runs.sweep.trials import PRUNED, Result, as_parts, in_words, is_pruned, result_of, trial_of
-from stoker.core import sweep as rules
-from stoker.core.ranks import ranks_of
-from stoker.core.sweep import Point, Trial
+from stoker.core.runs import sweep as rules
+from stoker.core.runs.ranks import ranks_of
+from stoker.core.runs.sweep import Point, Trial
 from stoker.core.wording import counted
 from stoker.spec.errors import SpecError
-from stoker.spec.job import JobSpec, read_job
-from stoker.spec.sweep import Method, SweepSpec, read_sweep
+from stoker.spec.runs.job import JobSpec, read_job
+from stoker.spec.runs.sweep import Method, SweepSpec, read_sweep
 from stoker.store.runs import RunRecord
 
 if TYPE_CHECKING:

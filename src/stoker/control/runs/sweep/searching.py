@@ -12,9 +12,9 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from stoker.core.sweep import Point, Trial, first_unvisited
-from stoker.spec.sweep import Method, SweepSpec
-from stoker.spec.sweep_space import Choices, Dimension, Range
+from stoker.core.runs.sweep import Point, Trial, first_unvisited
+from stoker.spec.runs.sweep import Method, SweepSpec
+from stoker.spec.runs.sweep_space import Choices, Dimension, Range
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)

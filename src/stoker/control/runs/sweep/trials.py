@@ -6,9 +6,9 @@ from typing import Literal
 import msgspec
 
 from stoker import views
-from stoker.core.sweep import Trial, TrialState, best_first, number_of, result
-from stoker.core.sweep_metrics import Reports
-from stoker.spec.sweep import SweepSpec
+from stoker.core.runs.sweep import Trial, TrialState, best_first, number_of, result
+from stoker.core.runs.sweep_metrics import Reports
+from stoker.spec.runs.sweep import SweepSpec
 from stoker.store.runs import RunRecord
 
 PRUNED = "as it did worse than the median"  # why such a trial is cancelled

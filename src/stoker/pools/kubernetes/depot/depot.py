@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.core.pods.draft import Draft
 from stoker.home import Storage
 from stoker.pod import passes, wire

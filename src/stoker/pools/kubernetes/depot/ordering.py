@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stoker.core.cards import Card
 from stoker.core.cluster.hardware import hardware_for
 from stoker.core.compat.model import Target
+from stoker.core.gpus.cards import Card
 from stoker.core.pods.draft import Draft, Part
 from stoker.core.pods.writing import written
 from stoker.core.torch_builds import Driver

@@ -6,9 +6,9 @@ from time import monotonic
 
 import msgspec
 
-from stoker.core.cards import Card, cards_in_pod
+from stoker.core.gpus.cards import Card, cards_in_pod
+from stoker.core.gpus.shared_cards import suits
 from stoker.core.holdup import Holdup
-from stoker.core.shared_cards import suits
 from stoker.host.family import Heritage, Origin
 from stoker.pod.kit import ROOT, Kit
 from stoker.pools.interface import Blueprint, Observer, PodLost, StartFailed

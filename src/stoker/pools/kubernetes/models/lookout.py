@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
+from stoker.core.gpus.shared_cards import Sighting, footing_of
 from stoker.core.pods.draft import Draft, Part
 from stoker.core.pods.sighting import sighting
 from stoker.core.pods.writing import written
-from stoker.core.shared_cards import Sighting, footing_of
 from stoker.manifests.nodes import cluster_of
 from stoker.manifests.part import Part as Document
 from stoker.manifests.pods import read_pod

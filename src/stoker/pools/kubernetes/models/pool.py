@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from stoker.core.cards import Card, cards_in_pod
+from stoker.core.gpus.cards import Card, cards_in_pod
+from stoker.core.gpus.shared_cards import Sighting
 from stoker.core.pods.endings import ending_of, has_started, imposed_on
 from stoker.core.pods.status import node_of
-from stoker.core.shared_cards import Sighting
 from stoker.pools.interface import Blueprint, Observer, ScheduledBuild, Survivor
 from stoker.pools.kubernetes.api import Object
 from stoker.pools.kubernetes.models import drafting

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
+from stoker.core.gpus.shared_cards import Sighting, footing_of, kinds_for, shared_cards, types_for_pod
 from stoker.core.pods.draft import Draft
-from stoker.core.shared_cards import Sighting, footing_of, kinds_for, shared_cards, types_for_pod
 from stoker.pools.kubernetes.models import drafting
 from stoker.pools.kubernetes.models.hosts import Host, Seat
 from stoker.pools.kubernetes.models.lookout import Lookout, mark_of

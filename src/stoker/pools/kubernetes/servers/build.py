@@ -7,7 +7,7 @@ from dataclasses import replace
 from time import monotonic
 
 from stoker.core.holdup import Holdup
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.core.pods.draft import Draft
 from stoker.core.pods.status import statuses
 from stoker.host import health

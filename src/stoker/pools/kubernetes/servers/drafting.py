@@ -4,9 +4,9 @@ import posixpath
 from dataclasses import replace
 
 from stoker.core import platforms
-from stoker.core.cards import Card, cards_in_pod
+from stoker.core.gpus.cards import Card, cards_in_pod
+from stoker.core.gpus.shares import share_variables
 from stoker.core.pods.draft import Draft, Part
-from stoker.core.shares import share_variables
 from stoker.facts.cards import card_named
 from stoker.host.containers.plan import Member
 from stoker.host.health import Probe

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.core.pods.draft import Draft
 from stoker.pod.kit import Kit
 from stoker.pools.interface import Blueprint, Observer

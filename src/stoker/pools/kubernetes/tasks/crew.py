@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from stoker.core.gangs import patience_with
 from stoker.core.holdup import Holdup
 from stoker.core.masking import Mask
 from stoker.core.pods.endings import is_node_lost
 from stoker.core.pods.status import name_of, node_of
+from stoker.core.runs.gangs import patience_with
 from stoker.core.wording import counted
 from stoker.files import remove_folder
 from stoker.pod.task.messages import Report

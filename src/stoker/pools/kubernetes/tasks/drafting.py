@@ -6,10 +6,10 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from stoker.core.cards import cards_in_pod
-from stoker.core.dispatch import gpus_of
+from stoker.core.gpus.cards import cards_in_pod
+from stoker.core.gpus.shares import share_variables
 from stoker.core.pods.draft import Draft, Part
-from stoker.core.shares import share_variables
+from stoker.core.queue.dispatch import gpus_of
 from stoker.pod.kit import ROOT, Kit
 from stoker.pod.task.messages import CHARGE, HOME, INDEX, KEPT, PASSWORD, PEERS, READY, SHELL, WORDS, Charge, Muster
 from stoker.pools.interface import Blueprint

@@ -5,10 +5,10 @@ from datetime import datetime
 
 import msgspec
 
-from stoker.core.attempts import TIMED_OUT
 from stoker.core.diagnosis import Exit, likely_cause
 from stoker.core.pods.endings import ending_of, imposed_on
 from stoker.core.pods.status import condition, statuses
+from stoker.core.runs.attempts import TIMED_OUT
 from stoker.pod.task.messages import GAVE_UP, Report
 from stoker.pools.kubernetes.api import Object
 from stoker.pools.kubernetes.tasks.drafting import GATHERER, KEEPER

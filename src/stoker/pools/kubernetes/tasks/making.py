@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from stoker.core.holdup import Holdup
 from stoker.core.pods.draft import Draft
 from stoker.core.pods.writing import labels_of
-from stoker.core.ranks import host_of
+from stoker.core.runs.ranks import host_of
 from stoker.pod.kit import ROOT
 from stoker.pools.data import DataCopier
 from stoker.pools.interface import Observer, StartFailed

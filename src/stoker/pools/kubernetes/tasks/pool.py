@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.core.pods.status import name_of
 from stoker.core.pods.writing import ROLE
 from stoker.pools.interface import Blueprint, Observer, StartFailed

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from stoker.core.cards import Card
-from stoker.core.payload import Program
+from stoker.core.gpus.cards import Card
+from stoker.core.models.payload import Program
 from stoker.home import Storage
 from stoker.host.containers.arrival import can_look_inside
 from stoker.host.containers.engine import Engine, connect

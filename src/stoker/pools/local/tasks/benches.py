@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.host.envs.build import Environment
 from stoker.host.tasks.messages import MARK, Charge
 from stoker.pools.data import DATA

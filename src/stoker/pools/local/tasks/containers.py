@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.host.containers.errors import Missing
 from stoker.host.containers.keeper import Keeper
 from stoker.host.containers.plan import Member, Mount, Plan, chore_command

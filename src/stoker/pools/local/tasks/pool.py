@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
-from stoker.core.cards import Card
-from stoker.core.payload import Program
+from stoker.core.gpus.cards import Card
+from stoker.core.models.payload import Program
 from stoker.home import Storage
 from stoker.host.envs.build import Environment
 from stoker.host.envs.commands import in_thread
@@ -19,8 +19,8 @@ from stoker.pools.local.tasks.benches import CommandBench, Ground
 from stoker.pools.local.tasks.containers import ContainerBench
 from stoker.pools.local.tasks.keeper import TaskKeeper
 from stoker.pools.tasks import Task, Workbench
-from stoker.spec.data import Data
 from stoker.spec.errors import SpecError
+from stoker.spec.runs.data import Data
 from stoker.spec.task import TaskSpec
 
 # Builds the environment of a command that is to run in a folder.

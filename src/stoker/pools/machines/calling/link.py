@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.pod.agent.line import Connection, Line
 from stoker.pod.agent.messages import Readings
 from stoker.pools.interface import Observer, StartFailed

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from stoker.core.cards import Card, are_simulated
+from stoker.core.gpus.cards import Card, are_simulated
 from stoker.core.holdup import Holdup
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.pools.interface import Blueprint, Observer, PodLost
 from stoker.pools.machines.calling.link import Link
 from stoker.pools.machines.interface import Machine

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from stoker.core.cards import Card
-from stoker.core.payload import Payload
+from stoker.core.gpus.cards import Card
+from stoker.core.models.payload import Payload
 from stoker.core.pods.objections import Objection
 from stoker.home import Storage
 from stoker.pools.interface import Blueprint

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.pools.interface import Blueprint, Observer, StartFailed
 from stoker.pools.machines.calling.exchange import Exchange
 from stoker.pools.machines.calling.link import Link

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.pools.imaging import content_key, image_pin
 from stoker.pools.interface import Blueprint, Inspector, Observer, ScheduledBuild, StartFailed, Survivor
 from stoker.pools.local.containers.images import Exact

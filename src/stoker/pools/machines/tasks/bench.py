@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.core.holdup import Holdup
 from stoker.core.masking import Mask
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.pools.interface import Blueprint, Observer, StartFailed
 from stoker.pools.machines.calling.exchange import Exchange
 from stoker.pools.machines.calling.link import Link

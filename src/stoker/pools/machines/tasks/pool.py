@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
-from stoker.core.cards import Card
+from stoker.core.gpus.cards import Card
 from stoker.pools.clouds.owner import folder_of
 from stoker.pools.interface import Blueprint, Observer, StartFailed
 from stoker.pools.machines.calling.outposts import Outposts

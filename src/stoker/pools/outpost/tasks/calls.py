@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from stoker.core.cards import Card
-from stoker.core.payload import Program
+from stoker.core.gpus.cards import Card
+from stoker.core.models.payload import Program
 from stoker.pools.interface import Blueprint
 from stoker.pools.outpost.tasks.listing import Entry
 from stoker.pools.outpost.tasks.transfer import Slice
 from stoker.pools.outpost.wire import Call
 from stoker.pools.tasks import Ending, Order, Process
-from stoker.spec.data import Data
 from stoker.spec.pins import Pin
+from stoker.spec.runs.data import Data
 
 
 @dataclass(frozen=True)

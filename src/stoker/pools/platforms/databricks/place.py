@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import PoolBills
+from stoker.core.gpus.cards import Card
 from stoker.core.machines.holdings import Holding
 from stoker.files import remove_folder
 from stoker.pools.clouds.errors import CloudError

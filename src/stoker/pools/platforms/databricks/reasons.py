@@ -2,8 +2,8 @@
 
 import re
 
-from stoker.core.attempts import TIMED_OUT
 from stoker.core.hosted.databricks import IMAGE_NEEDS
+from stoker.core.runs.attempts import TIMED_OUT
 from stoker.pools.platforms.databricks.api import Cluster, Run
 from stoker.pools.tasks import Ending
 

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import PoolBills
+from stoker.core.gpus.cards import Card
 from stoker.core.hosted.sagemaker import machine_for
 from stoker.core.hosted.sagemaker_steps import limits_tag
 from stoker.core.machines.holdings import Holding
-from stoker.core.payload import Program
+from stoker.core.models.payload import Program
 from stoker.core.pods.objections import Objection, Weight
 from stoker.home import Storage
 from stoker.pools.billing import Tally

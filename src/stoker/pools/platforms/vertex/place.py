@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from stoker.core.cards import Card
 from stoker.core.cost.bills import Bill, PoolBills
+from stoker.core.gpus.cards import Card
 from stoker.core.hosted.billing import hosted_bill
 from stoker.core.machines.holdings import Holding
 from stoker.core.pods.objections import Objection, Weight

@@ -1,0 +1,1 @@
+"""From a file's contents to a stored change. `applying` calls the rest in order."""

@@ -1,0 +1,1 @@
+"""Control's state, as the API's types. Nothing here changes it."""

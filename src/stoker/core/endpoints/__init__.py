@@ -1,0 +1,1 @@
+"""An endpoint's addresses, and when its replicas start, sleep and multiply."""

@@ -1,0 +1,1 @@
+"""Cards: which a pool has, what runs on them, and how much of them a workload takes."""

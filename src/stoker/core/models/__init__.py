@@ -1,0 +1,1 @@
+"""What a model needs in order to run: its files, its imports, its engine and its torch."""

@@ -1,0 +1,1 @@
+"""The order and the cards of the runs and notebooks that wait."""

@@ -1,0 +1,74 @@
+"""Holds runs and notebooks to what the cards, and their owners' GPU limits, allow."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from stoker.core.gpus.cards import Card, describe
+from stoker.core.queue.obstacles import wants
+from stoker.core.queue.requests import Request
+from stoker.core.queue.seating import fits_empty
+from stoker.core.room.admission import in_cards
+from stoker.core.room.spaces import Board, Waiting
+from stoker.core.wording import listed
+from stoker.spec.errors import SpecError
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Allowance:
+    limit: float
+    endpoints: float = 0  # what theirs could hold at once
+    in_clusters: int = 0  # what their runs and notebooks hold or have asked for there
+
+
+def require_possible(request: Request, cards: Sequence[Card], limit: float | None) -> None:
+    if not fits_empty(request.needs, cards):
+        usable = describe([card for card in cards if card.id in request.cards])
+        raise SpecError(f"It needs {wants(request)} at once, and {usable} can't hold that. Ask for less.")
+    total = cards_in(request, {card.id: card.capacity for card in cards})
+    if limit is not None and _exceeds(total, limit):
+        raise SpecError(
+            f"It needs {total:.3g} of the cards, and {request.owner}'s limit is {limit:g}. "
+            "Ask for less, or ask an admin for more."
+        )
+
+
+class Spending:
+    """During one round of placement."""
+
+    def __init__(self, board: Board, allowances: Mapping[str, Allowance]) -> None:
+        self._allowances = allowances
+        self._capacities = {space.card.id: space.card.capacity for space in board.spaces}
+        self._requests: dict[str, dict[str, Request]] = defaultdict(dict)
+        leases = (holder.lease for space in board.spaces for holder in space.holders)
+        self.count(lease.request for lease in leases if lease)
+
+    def count(self, requests: Iterable[Request]) -> None:
+        """Also those that wait, so that their owner's later and smaller ones don't starve them."""
+        for request in (request for request in requests if request.owner in self._allowances):
+            self._requests[request.owner][request.name] = request
+
+    def obstacle(self, request: Request) -> Waiting | None:
+        if (allowance := self._allowances.get(request.owner)) is None:
+            return None
+        cards, others = allowance.endpoints + cards_in(request, self._capacities), self._requests[request.owner]
+        within = f"room within {request.owner}'s GPU limit of {allowance.limit:g}"
+        if _exceeds(cards, allowance.limit):
+            cause = f"with their endpoints, it would make {cards:.3g}"
+            return Waiting(f"{within}: {cause}. Ask for less, remove an endpoint, or ask an admin for more", True)
+        cards += allowance.in_clusters + sum(cards_in(other, self._capacities) for other in others.values())
+        if _exceeds(cards, allowance.limit):
+            names = [*others, *["their work in clusters"] * bool(allowance.in_clusters)]
+            return Waiting(f"{within}, after {listed(names, most=4)}")
+        return None
+
+
+def cards_in(request: Request, capacities: Mapping[str, int]) -> float:
+    here = sum(in_cards(need, capacities) for need in request.needs if need)
+    return here + (request.destination.gpus if request.destination else 0)
+
+
+def _exceeds(cards: float, limit: float) -> bool:
+    return cards > limit + _ROUNDING

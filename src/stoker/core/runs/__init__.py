@@ -1,0 +1,1 @@
+"""What jobs, pipelines and sweeps do next."""

@@ -1,0 +1,1 @@
+"""What schedules and crons mean at a given time."""

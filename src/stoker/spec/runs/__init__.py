@@ -1,0 +1,1 @@
+"""Jobs, pipelines and sweeps."""

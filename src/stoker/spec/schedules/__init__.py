@@ -1,0 +1,1 @@
+"""`schedule` and `cron`, as people write them."""
