@@ -179,5 +179,5 @@ def test_https_is_neither_left_nor_taken_on_trust(downloads, secure_site, site):
 
 def test_a_missing_extra_is_named_with_its_command(downloads, monkeypatch):
     monkeypatch.setitem(sys.modules, "gcsfs", None)
-    with pytest.raises(SpecError, match=r"needs gcsfs.*pip install '\.\[gcs\]'"):
+    with pytest.raises(SpecError, match=r"needs gcsfs.* install .*'gcsfs>="):
         downloads.pin("gs://models/m.onnx")

@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from stoker.extras import how_to_install
 from stoker.spec.errors import SpecError
 
 _REQUIREMENTS = "requirements.txt"
@@ -42,7 +43,7 @@ def own_needs(folder: Path) -> tuple[str | None, str] | None:
     if not (folder / _REQUIREMENTS).is_file():
         if has_mlflow:
             return None
-        raise SpecError("This model needs mlflow. In Stoker's source folder, run: pip install '.[mlflow]'")
+        raise SpecError(f"This model needs mlflow. {how_to_install('mlflow')}")
     # Pickled functions hold bytecode, which can crash another version of Python.
     is_same_python = python in (None, f"{sys.version_info.major}.{sys.version_info.minor}")
     lines = (folder / _REQUIREMENTS).read_text("utf-8-sig", errors="replace").splitlines()

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from stoker.core.models.huggingface import read_task
 from stoker.core.models.imports import leading_heavy_imports
+from stoker.extras import how_to_install
 from stoker.host import hf_folder
+from stoker.host.envs.needs import variant_of
 from stoker.spec.choices import Task
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
@@ -75,11 +77,10 @@ def missing_modules(extra: str | None) -> list[str]:
     return [module for module in _EXTRAS.get(extra or "", []) if importlib.util.find_spec(module) is None]
 
 
-def require_extra(extra: str | None) -> None:
-    if missing := missing_modules(extra):
-        raise SpecError(
-            f"This model needs {', '.join(missing)}. In Stoker's source folder, run: pip install '.[{extra}]'"
-        )
+def require_extra(extra: str | None, has_driver: bool) -> None:
+    if extra and (missing := missing_modules(extra)):
+        wanted = variant_of(extra, has_driver)
+        raise SpecError(f"This model needs {', '.join(missing)}. {how_to_install(wanted)}")
 
 
 def _in_snapshot(text: str, snapshot: Path) -> Path:

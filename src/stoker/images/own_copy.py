@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import stoker
+from stoker.extras import IMAGE_BUILDER
 from stoker.images.staging import Stage
 
 # What `stoker.runtime` imports. These go into an environment of their own, so they never meet the model's pins.
@@ -49,3 +50,4 @@ def add_source(stage: Stage, name: Path, with_requirements: bool = False) -> Non
         lines += [f"Provides-Extra: {extra}" for extra in extras()]
         lines += [f"Requires-Dist: {line}" for line in metadata.requires("stoker") or ()]
     stage.write(name / f"stoker-{version}.dist-info/METADATA", "".join(f"{line}\n" for line in lines))
+    stage.write(name / f"stoker-{version}.dist-info/INSTALLER", IMAGE_BUILDER)

@@ -16,6 +16,7 @@ from stoker.core.machines.holdings import Holding
 from stoker.core.machines.sighting import MachineSighting
 from stoker.core.models.payload import NOTHING_KNOWN, Payload
 from stoker.core.pods.objections import Objection, Weight
+from stoker.extras import how_to_install
 from stoker.home import Storage
 from stoker.pools.clouds.owner import owner_of
 from stoker.pools.interface import (
@@ -211,8 +212,7 @@ class Everywhere:
     def _place(self, sort: _Sort) -> Place:
         if sort not in self._places:
             if not all(map(find_spec, sort.modules)):
-                install = f"In Stoker's source folder, run: pip install '.[{sort.extra}]'"
-                raise StartFailed(f"{sort.title} pools need a further package. {install}")
+                raise StartFailed(f"{sort.title} pools need a further package. {how_to_install(sort.extra)}")
             place = self._places[sort] = pkgutil.resolve_name(f"stoker.pools.{sort.maker}")(self._grounds)
             if sort is _CLUSTERS:
                 self._clusters.models.on_sightings = self._on_sightings

@@ -13,6 +13,7 @@ import msgspec
 from stoker.control.notebooks.folders import NotebookFolders
 from stoker.core.hosted.limits import Limits
 from stoker.core.notebook_processes import JUPYTERS_OWN
+from stoker.extras import how_to_install
 from stoker.pools.tasks import Folder, Log, Order
 from stoker.spec.errors import SpecError
 from stoker.spec.hours import HoursKeys
@@ -81,8 +82,8 @@ def pool_elsewhere(spec: NotebookSpec, pools: Mapping[str, PoolSpec]) -> PoolSpe
 def require_jupyter(spec: NotebookSpec) -> None:
     if not (spec.is_in_a_container or spec.has_own_environment or importlib.util.find_spec("jupyterlab")):
         raise SpecError(
-            "The server has no JupyterLab. In Stoker's source folder, run: pip install '.[notebooks]'. "
-            "Or give the notebook `requirements` or an `image`."
+            "The server has no JupyterLab, and the notebook has neither `requirements` nor an `image` to bring it. "
+            + how_to_install("notebooks")
         )
 
 

@@ -6,21 +6,22 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from stoker.extras import packages_of
+
 _WORKER = ("msgspec", "threadpoolctl")
 # The members of each group install the same module.
 _ALTERNATIVES = ({"onnxruntime", "onnxruntime-gpu"}, {"mlflow", "mlflow-skinny"})
 
 
+def variant_of(extra: str, has_driver: bool) -> str:
+    return "onnx-gpu" if extra == "onnx" and has_driver else extra
+
+
 @cache
 def needs(extra: str | None, has_driver: bool, unneeded: tuple[str, ...] = ()) -> tuple[str, ...]:
-    extra = "onnx-gpu" if extra == "onnx" and has_driver else extra
-    lines = set()
-    for need in map(Requirement, metadata.requires("stoker") or ()):
-        marker, need.marker = need.marker, None
-        is_of_extra = marker and marker.evaluate({"extra": extra or ""}) and not marker.evaluate({"extra": ""})
-        if need.name in _WORKER or (is_of_extra and need.name not in ("stoker", *unneeded)):
-            lines.add(str(need))
-    return tuple(sorted(lines))
+    workers = [need for need in map(Requirement, metadata.requires("stoker") or ()) if need.name in _WORKER]
+    loaders = packages_of(variant_of(extra, has_driver)) if extra else []
+    return tuple(sorted({str(need) for need in workers + loaders if need.name not in unneeded}))
 
 
 def yielding_to(chosen: set[str], lines: tuple[str, ...]) -> tuple[str, ...]:

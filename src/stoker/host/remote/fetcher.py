@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from stoker.extras import how_to_install
 from stoker.host.remote import hub_cache, launch
 from stoker.host.remote.addresses import kind_of, shown
 from stoker.host.remote.messages import Order, Progress
@@ -62,9 +63,7 @@ class Fetcher:
     async def _run(self, wanted: Wanted, pin: Pin | None, credentials: dict[str, str], progress: Progress) -> Pin:
         extra = kind_of(wanted.address, launch.environment_with(credentials))
         if (library := _LIBRARIES.get(extra)) and importlib.util.find_spec(library) is None:
-            raise SpecError(
-                f"{shown(wanted.address)} needs {library}. In Stoker's source folder, run: pip install '.[{extra}]'"
-            )
+            raise SpecError(f"{shown(wanted.address)} needs {library}. {how_to_install(extra)}")
         scratch = self._store / f".{uuid.uuid4().hex}"
         order = Order(
             wanted.address,

@@ -33,7 +33,6 @@ _WHAT_IT_HAS = (
     "`service_account`, and nothing of the server's own."
 )
 _IN_A_DEPOTS_WORDS = {
-    r"In Stoker's source folder, run: pip install '\.\[([\w-]+)\]'": r"Build the runtime image with `--extra \1`.",
     r"Check that the server can reach it, or set PIP_INDEX_URL": "Check that pods can reach it, or set PIP_INDEX_URL",
     r"in `env` or for the server": "in `env` or the pool's `env`",
     r"(Make room, as with `stoker disk --prune`|Free some disk space: [^.]*)": "Raise the pool's `storage`",

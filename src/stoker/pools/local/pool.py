@@ -164,7 +164,7 @@ class LocalPool:
         recipe = replace(recipe, left_out=(self._storage.root,)) if blueprint.folder else recipe
         if not asks_for_nothing(recipe) or (self._is_contained and missing_modules(recipe.extra)):
             return await self._build(blueprint, recipe, real_cards, observer)
-        require_extra(recipe.extra)
+        require_extra(recipe.extra, has_driver=bool(real_cards))
         if lacking := not_installed(blueprint.imported):
             try:
                 return await self._build(

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from stoker.control.runs.sweep.questions import Answer, Asking, Question
+from stoker.extras import how_to_install
 from stoker.spec.errors import SpecError
 from stoker.spec.runs.sweep import Method, SweepSpec
 
@@ -22,7 +23,7 @@ def require_optuna(sweep: SweepSpec) -> None:
     if sweep.method != Method.GRID or sweep.prune:
         importlib.invalidate_caches()  # it may have been installed since the last look
         if not importlib.util.find_spec("optuna"):
-            raise SpecError("The server needs Optuna for this. In Stoker's source folder, run: pip install '.[sweeps]'")
+            raise SpecError(f"The server needs Optuna for this. {how_to_install('sweeps')}")
 
 
 class Helper:

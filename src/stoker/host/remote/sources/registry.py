@@ -14,6 +14,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from stoker.extras import how_to_install
 from stoker.host.remote.errors import changed, kinds_of, some_of
 from stoker.host.remote.messages import File, Origin
 from stoker.host.remote.sources.interface import Source
@@ -100,8 +101,7 @@ class Registry(Source):
     def explain(self, error: Exception) -> SpecError | None:
         if isinstance(error, ModuleNotFoundError):
             return SpecError(
-                f"To fetch {self.shown_as}, MLflow needs {error.name}. In Stoker's source folder, run: "
-                "pip install '.[mlflow,gcs,azure]'"
+                f"To fetch {self.shown_as}, MLflow needs {error.name}. {how_to_install('mlflow', 'gcs', 'azure')}"
             )
         if "NoCredentialsError" in kinds_of(error):
             return SpecError(

@@ -57,6 +57,7 @@ def own_source() -> Source:
     # From this it learns what each kind of model needs.
     described = metadata.distribution("stoker")
     files[f"stoker-{described.version}.dist-info/METADATA"] = (described.read_text("METADATA") or "").encode()
+    files[f"stoker-{described.version}.dist-info/INSTALLER"] = IMAGE_BUILDER.encode()
     digest = hashlib.sha256()
     for name, content in files.items():
         digest.update(f"{name} {len(content)} ".encode() + content)

@@ -5,6 +5,7 @@ from functools import cached_property
 from importlib.util import find_spec
 
 from stoker.core.machines.rental import Settings
+from stoker.extras import how_to_install
 from stoker.home import Storage
 from stoker.pools.clouds.envoy import Envoy
 from stoker.pools.clouds.errors import CloudError, Fault
@@ -34,8 +35,7 @@ class Providers:
         if (key := (pool, repr(settings))) not in self._envoys:
             maker, package = _KINDS[kind := settings["kind"]]
             if not find_spec(package):
-                fix = f"In Stoker's source folder, run: pip install '.[{kind}]'"
-                raise CloudError(Fault.REFUSED, f"Pools of kind {kind} need a further package. {fix}")
+                raise CloudError(Fault.REFUSED, f"Pools of kind {kind} need a further package. {how_to_install(kind)}")
             self._envoys[key] = Envoy(maker, pool, pool_of(settings), self.owner)
         return self._envoys[key]
 
