@@ -79,13 +79,27 @@ def _read_share(value: object) -> float:
 
 
 class BudgetSpec(Section):
-    limit: Annotated[float, Key(_read_limit, shapes.NUMBER, "Money, as in 500, or time, as in 200 GPU-hours.")]
+    limit: Annotated[
+        float,
+        Key(
+            _read_limit,
+            shapes.NUMBER,
+            "Money, as in 500, `$1,500` or 2k, or time, as in 200 GPU-hours. It may name its period: `50 a day`, "
+            "`50/day`.",
+        ),
+    ]
     unit: Unit = Unit.MONEY
     period: Annotated[
         Period,
-        Key(_read_period, shapes.either(shapes.choice(Period), shapes.TEXT), "In UTC. By default, month."),
+        Key(
+            _read_period,
+            shapes.either(shapes.choice(Period), shapes.TEXT),
+            "In UTC, with weeks from Monday. By default, month.",
+        ),
     ] = Period.MONTH
-    warn_at: Annotated[float, Key(_read_share, shapes.TEXT, "The share of the limit. By default, 80%.")] = 0.8
+    warn_at: Annotated[
+        float, Key(_read_share, shapes.TEXT, "The share of the limit at which it warns. By default, 80%.")
+    ] = 0.8
     stop_work: Annotated[bool, fields.boolean("At the limit, stop what runs too. By default, false.")] = False
 
     def __str__(self) -> str:

@@ -60,10 +60,14 @@ def _read_capability(value: object) -> str:
 
 
 class BuildSpec(Section):
-    context: Annotated[str, fields.text(_parse_path, "The folder to build, in the project.")] = "."
+    context: Annotated[
+        str, fields.text(_parse_path, "The folder to build, in the project. By default, the project's own.")
+    ] = "."
     dockerfile: Annotated[str, fields.text(_parse_path, "From that folder. By default, Dockerfile.")] = "Dockerfile"
-    args: Annotated[dict[str, str], fields.variables("Values for the Dockerfile's ARGs.")] = Field(default_factory=dict)
-    target: Annotated[str | None, fields.text(_parse_stage, "The stage to stop at.")] = None
+    args: Annotated[dict[str, str], fields.variables("Values for the Dockerfile's ARGs, as `NAME: value`.")] = Field(
+        default_factory=dict
+    )
+    target: Annotated[str | None, fields.text(_parse_stage, "The stage to stop at. By default, the last.")] = None
 
 
 _BUILD_KEYS = Keys("`build`", "context: .", BuildSpec.file_keys(), slips={"context": "path folder dir"})
@@ -86,24 +90,47 @@ class ContainerKeys(Section):
     image: Annotated[str | None, fields.text(parse_image, "A container image to run.")] = None
     build: Annotated[
         BuildSpec | None,
-        Key(_read_build, shapes.either(shapes.TEXT, _BUILD_KEYS.schema()), "A folder with a Dockerfile, to build."),
+        Key(
+            _read_build,
+            shapes.either(shapes.TEXT, _BUILD_KEYS.schema()),
+            "What to build: a folder with a Dockerfile, a Dockerfile's path, or keys.",
+        ),
     ] = None
     run: Annotated[
         str | None, Key(read_run, shapes.SCALAR, "A shell line. With an image, it replaces the entry point.")
     ] = None
     args: Annotated[
-        tuple[str, ...] | None, Key(read_args, shapes.ONE_OR_MORE, "Arguments, in place of the image's command.")
+        tuple[str, ...] | None,
+        Key(
+            read_args,
+            shapes.ONE_OR_MORE,
+            "Arguments, in place of the image's command: a list, or a line that is split as a shell would.",
+        ),
     ] = None
-    port: Annotated[int | None, fields.integer(1, 65535, "Where the server listens. It is told in $PORT.")] = None
-    health: Annotated[str | None, fields.text(parse_route, "The route that answers 200 once it is ready.")] = None
-    env: Annotated[dict[str, str], fields.variables("Environment variables.")] = Field(default_factory=dict)
+    port: Annotated[
+        int | None,
+        fields.integer(
+            1, 65535, "Where the server listens. It is told in $PORT. By default Stoker chooses, or takes the image's."
+        ),
+    ] = None
+    health: Annotated[
+        str | None,
+        fields.text(parse_route, "The route that answers 2xx once it is ready. By default /health, if it has that."),
+    ] = None
+    env: Annotated[dict[str, str], fields.variables("Environment variables, as `NAME: value`.")] = Field(
+        default_factory=dict
+    )
     secrets: Annotated[dict[str, str], fields.SECRETS] = Field(default_factory=dict)
     volumes: Annotated[
         tuple[InstanceOf[Volume], ...], Key(read_volumes, shapes.ONE_OR_MORE, "Mounts, as SOURCE:TARGET[:ro].")
     ] = ()
     cap_add: Annotated[
         tuple[str, ...],
-        Key(lambda value: read_list(value, _read_capability), shapes.ONE_OR_MORE, "Linux capabilities to add."),
+        Key(
+            lambda value: read_list(value, _read_capability),
+            shapes.ONE_OR_MORE,
+            "Linux capabilities to add to a container, such as IPC_LOCK.",
+        ),
     ] = ()
 
 
@@ -116,7 +143,11 @@ def _read_has_cards(value: object) -> bool:
 class ContainerSpec(ContainerKeys):
     gpu: Annotated[
         bool,
-        Key(_read_has_cards, shapes.either(shapes.BOOLEAN, shapes.integer(0, 0)), "false keeps the cards from it."),
+        Key(
+            _read_has_cards,
+            shapes.either(shapes.BOOLEAN, shapes.integer(0, 0)),
+            "false keeps the endpoint's cards from this container.",
+        ),
     ] = True
 
 

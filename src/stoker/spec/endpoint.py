@@ -50,19 +50,31 @@ class EndpointSpec(HoursKeys, WorkloadSpec):
     model: Annotated[ModelReference | None, fields.text(parse_model, f"What to serve: {FORMS}.")] = None
     files: Annotated[
         FilesReference | None,
-        fields.text(parse_files, "What your own model's load() is given, or a server finds at $STOKER_FILES."),
+        fields.text(
+            parse_files,
+            "A folder, file, hf: id or address, which your own model's load() is given, or a server finds at "
+            "$STOKER_FILES.",
+        ),
     ] = None
     containers: Annotated[
-        dict[str, ContainerSpec], Key(read_containers, CONTAINERS_SHAPE, "A group that shares localhost, by name.")
+        dict[str, ContainerSpec],
+        Key(read_containers, CONTAINERS_SHAPE, "A group that starts and stops together and shares localhost, by name."),
     ] = Field(default_factory=dict)
-    engine: Annotated[Engine | None, fields.choice(Engine, "Serves the model from this engine's image.")] = None
+    engine: Annotated[
+        Engine | None, fields.choice(Engine, "Serves a Hugging Face `model` from this engine's image, or from `image`.")
+    ] = None
     platform: Annotated[Platform | None, fields.choice(Platform, "The platform that the image was built for.")] = None
     serving_endpoint: Annotated[
         str | None,
         fields.text(_parse_serving_endpoint, "An existing Model Serving endpoint, on a Databricks pool."),
     ] = None
     aliases: Annotated[
-        tuple[str, ...], Key(read_aliases, shapes.ONE_OR_MORE, "Its other names as `model` on OpenAI's routes.")
+        tuple[str, ...],
+        Key(
+            read_aliases,
+            shapes.ONE_OR_MORE,
+            "Up to 32 more names for other platforms' routes, such as gpt-4o or acme/ranker.",
+        ),
     ] = ()
     sleep_route: Annotated[
         str | None, fields.text(parse_route, "A POST to this frees the server's GPU memory, in place of ending it.")
@@ -71,15 +83,23 @@ class EndpointSpec(HoursKeys, WorkloadSpec):
 
     threads: Annotated[int | None, fields.integer(1, MOST_CORES, "CPU threads for each replica.")] = None
 
-    replicas: Annotated[Replicas, Key(read_replicas, _REPLICAS, "A fixed number, or a range to scale in.")] = Replicas()
+    replicas: Annotated[
+        Replicas, Key(read_replicas, _REPLICAS, "A fixed number, or a range to scale in. By default, from 0 to 1.")
+    ] = Replicas()
     priority: Annotated[int, fields.integer(-1_000_000, 1_000_000, "Lower ones sleep first when room is needed.")] = 0
     public: Annotated[bool, fields.boolean("Lets callers off loopback in without a token.")] = False
 
     hold_timeout: Annotated[float, fields.duration("How long a request may wait for its turn. By default, 60s.")] = 60.0
-    predict_timeout: Annotated[float, fields.duration("A model silent for this long is replaced. By default, 60s.")] = (
-        60.0
-    )
-    start_timeout: Annotated[float, fields.duration("How long the model may take to load. By default, 10m.")] = 600.0
+    predict_timeout: Annotated[
+        float,
+        fields.duration(
+            "A replica that is silent for this long is replaced. A server is judged by its health route. By "
+            "default, 60s."
+        ),
+    ] = 60.0
+    start_timeout: Annotated[
+        float, fields.duration("How long the model may take to load, or a server to be ready. By default, 10m.")
+    ] = 600.0
     drain_timeout: Annotated[
         float, fields.duration("How long a server that has to go may keep its open requests. By default, 5m.")
     ] = 300.0

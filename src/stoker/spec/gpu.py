@@ -122,7 +122,9 @@ GPU_KEYS = Keys(
     "memory: 2GiB",
     {
         "count": Key(_read_count, shapes.integer(0, MOST_CARDS), "Whole cards; 0 for the CPU."),
-        "memory": Key(lambda value: parse_size(read_text(value)), shapes.SIZE, "A share of one card."),
+        "memory": Key(
+            lambda value: parse_size(read_text(value)), shapes.SIZE, "A share of one card. Not together with `count`."
+        ),
         "type": Key(
             lambda value: read_list(value, _read_type),
             shapes.ONE_OR_MORE,

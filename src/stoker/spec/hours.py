@@ -18,16 +18,24 @@ class HoursKeys(Section):
 
     schedule: Annotated[
         InstanceOf[Schedule] | None,
-        Key(parse_schedule, SCHEDULE_JSON_SCHEMA, "Working hours, such as Mon-Fri 08:00-18:00 Europe/Berlin."),
+        Key(
+            parse_schedule,
+            SCHEDULE_JSON_SCHEMA,
+            "Working hours, such as Mon-Fri 08:00-18:00 Europe/Berlin. By default, it is always open.",
+        ),
     ] = None
-    off_hours: Annotated[OffHours, fields.choice(OffHours, "What it does outside its schedule.")] = OffHours.CLOSED
+    off_hours: Annotated[
+        OffHours, fields.choice(OffHours, "What it does outside its `schedule`: on_demand wakes for requests.")
+    ] = OffHours.CLOSED
     sleep_after: Annotated[
         float | None,
         fields.duration(
             "Idle time before it sleeps. By default 10m, or 30m for a notebook, but never inside a schedule's windows."
         ),
     ] = None
-    expires: Annotated[float | None, fields.limit("Removes it this long after the last apply that changed it.")] = None
+    expires: Annotated[
+        float | None, fields.limit("Removes it this long after the last apply that changed it. By default, never.")
+    ] = None
 
     @property
     def least_replicas(self) -> int:

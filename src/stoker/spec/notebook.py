@@ -26,7 +26,11 @@ class NotebookSpec(HoursKeys, TaskSpec):
 
     ports: Annotated[
         tuple[int, ...],
-        Key(_read_ports, shapes.ONE_OR_MORE, "Where its other servers listen, such as Dask's or TensorBoard."),
+        Key(
+            _read_ports,
+            shapes.ONE_OR_MORE,
+            "Up to 16 ports, from 1024, where its other servers listen, such as Dask's or TensorBoard.",
+        ),
     ] = ()
 
     @classmethod

@@ -118,8 +118,16 @@ _WEBHOOK_KEYS = Keys(
     "a webhook",
     "url: SLACK_URL",
     {
-        "url": Key(_read_url, shapes.TEXT, "Its URL, or the name of the secret that holds that."),
-        "only": Key(_read_kinds, shapes.either(_KIND, shapes.list_of(_KIND)), "The kinds of notice that it gets."),
+        "url": Key(
+            _read_url,
+            shapes.TEXT,
+            "Its URL, or the name of the secret that holds that. A login in it is sent as basic authentication.",
+        ),
+        "only": Key(
+            _read_kinds,
+            shapes.either(_KIND, shapes.list_of(_KIND)),
+            "The kinds of notice that it gets, of budget, failure, idle and expiry. By default, all.",
+        ),
     },
     slips={"url": "secret webhook to", "only": "on kinds events"},
 )
@@ -141,7 +149,11 @@ def _read_webhooks(data: object) -> tuple[Webhook, ...]:
 
 
 _WEBHOOKS = Key(_read_webhooks, shapes.either(_WEBHOOK, shapes.list_of(_WEBHOOK)), "Where notices go: one, or a list.")
-_IDLE = Key(_read_idle, shapes.NUMBER, "How much may be held unused in a day: money, as in 5, or GPU time, as in 4h.")
+_IDLE = Key(
+    _read_idle,
+    shapes.NUMBER,
+    "How much one workload or machine may hold unused in a day: GPU time, money as in 10, or never. By default, 4h.",
+)
 
 
 class NotifySpec(Section):

@@ -132,14 +132,37 @@ def _parse_shared(text: str) -> SharedGpus:
 class PoolSpec(Section):
     """A `local` pool, and the base of the other kinds."""
 
-    kind: Annotated[str, Key(_read_kind, shapes.choice(KINDS), "local is the server's machine.")] = "local"
-    price: Annotated[float | None, Key(_read_price, shapes.NUMBER, "The price of each card-hour.")] = None
+    kind: Annotated[
+        str,
+        Key(
+            _read_kind,
+            shapes.choice(KINDS),
+            "The kind of place. `local` is the server's machine, and only the pool of that name may leave this out.",
+        ),
+    ] = "local"
+    price: Annotated[
+        float | None,
+        Key(
+            _read_price,
+            shapes.NUMBER,
+            "The price of each card-hour, as a plain number. It takes the place of any list price.",
+        ),
+    ] = None
     cards: Annotated[
-        tuple[str, ...] | None, Key(_read_cards, shapes.ONE_OR_MORE, "The cards to use, by nvidia-smi's index or UUID.")
+        tuple[str, ...] | None,
+        Key(
+            _read_cards,
+            shapes.ONE_OR_MORE,
+            "The cards to use, by nvidia-smi's index or UUID, as in [0, 1]. By default, all; [] is none.",
+        ),
     ] = None
     simulate_gpus: Annotated[
         tuple[tuple[str, int], ...],
-        Key(_read_simulated, shapes.ONE_OR_MORE, "Cards to simulate, such as 2xL4 or 2x8GiB."),
+        Key(
+            _read_simulated,
+            shapes.ONE_OR_MORE,
+            "Cards to simulate, such as 2xL4, 2x8GiB or `1xL4,1xA100`. Their work computes on the CPU.",
+        ),
     ] = ()
     container_engine: Annotated[
         str | None,
@@ -166,12 +189,16 @@ def _name(description: str) -> Key:
 
 class KubernetesPoolSpec(PoolSpec):
     context: Annotated[
-        str | None, fields.text(_parse_context, "In the server's kubeconfig. Inside a cluster, by default that one.")
+        str | None,
+        fields.text(
+            _parse_context,
+            "In the server's kubeconfig. By default, the cluster that the server is in, or else the current context.",
+        ),
     ] = None
     namespace: Annotated[str | None, fields.text(parse_name, "By default, the context's or the server's own.")] = None
     node_selector: Annotated[
         dict[str, str],
-        Key(read_selector, _SELECTOR_SHAPE, "Labels that a node must have."),
+        Key(read_selector, _SELECTOR_SHAPE, "Labels that a node must have: `{pool: gpu}` or `pool=gpu`."),
     ] = Field(default_factory=dict)
     affinity: Annotated[dict[str, Any], Key(read_affinity, {"type": "object"}, "As in a pod's spec.")] = Field(
         default_factory=dict
@@ -190,24 +217,51 @@ class KubernetesPoolSpec(PoolSpec):
             "Secrets of the namespace that give access to images.",
         ),
     ] = ()
-    run_as_user: Annotated[int | None, fields.integer(1, 2**31 - 1, "The user id of every container.")] = None
+    run_as_user: Annotated[
+        int | None,
+        fields.integer(
+            1,
+            2**31 - 1,
+            "The user id of every container, as the restricted Pod Security level needs. By default, each image's own.",
+        ),
+    ] = None
     gpu_resource: Annotated[
-        str, fields.text(_parse_resource, "What a pod asks for, such as nvidia.com/mig-1g.10gb.")
+        str,
+        fields.text(
+            _parse_resource, "What a pod asks for, such as nvidia.com/mig-1g.10gb. By default, nvidia.com/gpu."
+        ),
     ] = "nvidia.com/gpu"
     shared_gpus: Annotated[
-        InstanceOf[SharedGpus], fields.text(_parse_shared, "The most cards for Python models' shares: 2, or 2xL4.")
+        InstanceOf[SharedGpus],
+        fields.text(
+            _parse_shared, "The most cards for Python models' shares: 2, or with their type 2xL4. By default, 1."
+        ),
     ] = SharedGpus()
-    stop_after: Annotated[float, fields.duration("How long a shared card's pod stays idle. By default, 10m.")] = 600.0
+    stop_after: Annotated[
+        float, fields.duration("How long a shared card's pod stays once all of its models sleep. By default, 10m.")
+    ] = 600.0
     queue: Annotated[str | None, _name("A Kueue LocalQueue, for jobs.")] = None
-    runtime_image: Annotated[str | None, fields.text(parse_image, "Stoker's own image, in a registry.")] = None
-    registry: Annotated[str | None, fields.text(_parse_registry, "Where images from `build` are pushed.")] = None
+    runtime_image: Annotated[
+        str | None,
+        fields.text(
+            parse_image, "Stoker's own image, in a registry that the nodes can pull from. By default, the Helm chart's."
+        ),
+    ] = None
+    registry: Annotated[
+        str | None, fields.text(_parse_registry, "Where images from `build` are pushed, such as example.com/acme.")
+    ] = None
     insecure_registries: Annotated[
         tuple[str, ...], Key(_read_hosts, shapes.ONE_OR_MORE, "Registries that the server may read without TLS.")
     ] = ()
     storage: Annotated[
-        int | None, fields.text(parse_size, "The size of a volume for code, weights and outputs.", shapes.SIZE)
+        int | None,
+        fields.text(
+            parse_size,
+            "The size of a volume for code, weights, environments and outputs. By default, a node's own disk is used.",
+            shapes.SIZE,
+        ),
     ] = None
-    storage_class: Annotated[str | None, _name("For the volumes that Stoker makes.")] = None
+    storage_class: Annotated[str | None, _name("For the volumes that Stoker makes. By default, the cluster's.")] = None
     volume_size: Annotated[
         int, fields.text(parse_size, "Of a notebook's volume or a named one. By default, 20GiB.", shapes.SIZE)
     ] = 20 << 30

@@ -21,7 +21,15 @@ def _count(least: int, most: int, description: str) -> Key:
 class Replicas(Section):
     min: Annotated[int, _count(0, MOST_REPLICAS, "How many are kept running. By default, 0.")] = 0
     max: Annotated[int, _count(1, MOST_REPLICAS, "How many may run under load. By default, `min` or 1.")] = 1
-    target: Annotated[int | None, _count(1, 10_000, "Open requests for each replica before another starts.")] = None
+    target: Annotated[
+        int | None,
+        _count(
+            1,
+            10_000,
+            "Open requests for each replica before another starts. By default 2, or up to 8 for a model that "
+            "batches and with `engine`.",
+        ),
+    ] = None
 
     @model_validator(mode="before")
     @classmethod

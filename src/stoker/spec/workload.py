@@ -31,13 +31,23 @@ class WorkloadSpec(ContainerKeys):
     ] = GpuRequest()
     cpu: Annotated[
         float | None,
-        fields.text(_parse_cores, "Cores. A container's limit, and the default of `threads`.", shapes.NUMBER),
+        fields.text(
+            _parse_cores,
+            "Cores, as in 2, 0.5 or 500m. A container's limit, and the default of `threads`.",
+            shapes.NUMBER,
+        ),
     ] = None
-    memory: Annotated[int | None, fields.text(parse_size, "Host memory. Enforced for containers.", shapes.SIZE)] = None
+    memory: Annotated[
+        int | None, fields.text(parse_size, "Host memory. Enforced for containers, not for processes.", shapes.SIZE)
+    ] = None
     shm: Annotated[int | None, fields.text(parse_size, "The size of a container's /dev/shm.", shapes.SIZE)] = None
     ipc: Annotated[Ipc, fields.choice(Ipc, "host shares the machine's shared memory with a container.")] = Ipc.PRIVATE
     pull_secret: Annotated[
-        str | None, fields.text(parse_variable_name, "A secret that holds USER:PASSWORD for the images' registry.")
+        str | None,
+        fields.text(
+            parse_variable_name,
+            "A secret that holds USER:PASSWORD for the images' registry. By default, the engine's own login is used.",
+        ),
     ] = None
 
     python: Annotated[str | None, Key(packages.read_python, shapes.NUMBER, "Python's version, such as 3.12.")] = None
@@ -54,7 +64,12 @@ class WorkloadSpec(ContainerKeys):
         Key(packages.read_conda, shapes.ONE_OR_MORE, "An environment.yml in the project, or a list of conda packages."),
     ] = None
     setup: Annotated[
-        tuple[str, ...], Key(packages.read_setup, shapes.ONE_OR_MORE, "Shell lines that finish the environment.")
+        tuple[str, ...],
+        Key(
+            packages.read_setup,
+            shapes.ONE_OR_MORE,
+            "A shell line, or a list of them, run when the environment is built.",
+        ),
     ] = ()
 
 

@@ -52,17 +52,30 @@ def _parse_volume(text: str) -> str:
 
 
 class DatabricksPoolSpec(PlatformPoolSpec):
-    host: Annotated[str | None, fields.text(_parse_host, "The workspace's address.")] = None
-    profile: Annotated[str | None, fields.text(_parse_name, "Or a profile in the server's .databrickscfg.")] = None
+    host: Annotated[
+        str | None,
+        fields.text(
+            _parse_host,
+            "The workspace's address. Credentials then come from the server's variables, such as DATABRICKS_TOKEN.",
+        ),
+    ] = None
+    profile: Annotated[
+        str | None, fields.text(_parse_name, "In place of `host`: a profile in the server's .databrickscfg.")
+    ] = None
     machine: Annotated[
         str | None, fields.text(_parse_node_type, "The node type. By default, the cheapest that fits.")
     ] = None
     runtime: Annotated[
         str | None, fields.text(_parse_runtime, "The Databricks Runtime. By default, the newest with long support.")
     ] = None
-    policy: Annotated[str | None, fields.text(_parse_name, "A compute policy's name or id.")] = None
+    policy: Annotated[
+        str | None, fields.text(_parse_name, "A compute policy's name or id. Without one, nodes are on demand.")
+    ] = None
     volume: Annotated[
-        str | None, fields.text(_parse_volume, "A Unity Catalog volume, through which jobs' files travel.")
+        str | None,
+        fields.text(
+            _parse_volume, "A Unity Catalog volume, or a folder in one, through which jobs' files travel. Jobs need it."
+        ),
     ] = None
 
 

@@ -68,7 +68,7 @@ class GcpPoolSpec(RentedPoolSpec):
             rf"projects/{PROJECT}/global/images/(?:family/)?{NAME}",
             "an image or a family",
             "projects/acme-ml/global/images/family/gpu",
-            "The VM's image or image family. By default, Google's Deep Learning VM.",
+            "`projects/P/global/images/NAME` or `.../images/family/NAME`. By default, Google's Deep Learning VM.",
         ),
     ] = None
     service_account: Annotated[

@@ -71,7 +71,8 @@ class SshPoolSpec(MachinePoolSpec):
         ""
     )
     key: Annotated[
-        str | None, fields.text(_parse_key, "A private key's path on the server. By default, those that ssh finds.")
+        str | None,
+        fields.text(_parse_key, "A private key's full path on the server. By default, those that ssh finds."),
     ] = None
     host_key: Annotated[
         str | None, fields.text(_parse_host_key, "Its public host key. By default, the first that is seen is pinned.")

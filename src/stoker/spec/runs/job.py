@@ -15,16 +15,19 @@ from stoker.spec.task import TASK_SLIPS, TaskSpec, check_task
 
 
 class JobSpec(TaskSpec):
-    timeout: Annotated[float | None, fields.limit("How long each attempt may run.")] = None
+    timeout: Annotated[float | None, fields.limit("How long each attempt may run. By default, there is no limit.")] = (
+        None
+    )
     grace: Annotated[float, fields.duration("The time from SIGTERM to SIGKILL. By default, 30s.")] = 30.0
     retries: Annotated[int, fields.integer(0, 100, "Further attempts after a failure.")] = 0
     retry_after: Annotated[
-        float, fields.duration("The pause before the first retry, which doubles for each. By default, 2s.")
+        float,
+        fields.duration("The pause before the first retry, which doubles for each, up to an hour. By default, 2s."),
     ] = 2.0
     priority: Annotated[int, fields.integer(-100, 100, "Each point counts as an hour in the queue.")] = 0
     preemptible: Annotated[bool, fields.boolean("It may be stopped for room, and is then queued again.")] = False
     idle_notice: Annotated[
-        float | None, fields.limit("How long it may leave its cards unused before a notice. By default, 10m.")
+        float | None, fields.limit("How long it may leave its cards unused before a notice, or never. By default, 10m.")
     ] = 600.0
     parameters: Annotated[dict[str, str | None], PARAMETERS] = Field(default_factory=dict)
     cron: Annotated[Cron | None, CRON] = None  # not for a step

@@ -63,5 +63,5 @@ PARAMETERS = Key(
         "propertyNames": {"pattern": f"^{_NAME}$"},
         "additionalProperties": shapes.either(shapes.SCALAR, {"type": "null"}),
     },
-    "Names with their defaults. Each reaches the command as $STOKER_PARAM_NAME.",
+    "Names with their defaults; one with none has to be given. Each reaches the command as $STOKER_PARAM_NAME.",
 )

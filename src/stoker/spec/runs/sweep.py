@@ -95,7 +95,10 @@ class SweepSpec(Section):
     maximize: Annotated[str | None, fields.text(_parse_metric, "The metric, if higher is better.")] = None
     method: Annotated[Method, fields.choice(Method, "By default tpe, or grid without `trials`.")] = Method.TPE
     trials: Annotated[int, fields.integer(1, MOST_TRIALS, "How many. A grid has one for each point.")] = 0
-    seed: Annotated[int | None, fields.integer(0, 2**32 - 1, "Makes the choice of values repeatable.")] = None
+    seed: Annotated[
+        int | None,
+        fields.integer(0, 2**32 - 1, "Makes the choice of values repeatable. By default, each run has another."),
+    ] = None
     parallel: Annotated[
         int | None, fields.integer(1, MOST_PARALLEL, "Trials at once. By default 1, or what `max_gpus` allows.")
     ] = None

@@ -131,5 +131,5 @@ def _read_space(data: object) -> dict[str, Dimension]:
 SPACE = Key(
     _read_space,
     {**PARAMETERS.schema, "additionalProperties": shapes.either(shapes.ONE_OR_MORE, _RANGE_KEYS.schema())},
-    "Each parameter with a list or a range. A trial gets its value as $STOKER_PARAM_NAME.",
+    "Each parameter with a list or a range. A trial gets its value as $STOKER_PARAM_NAME. Required.",
 )
