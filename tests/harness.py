@@ -174,3 +174,8 @@ def reach(folder, gate):
 
 def open_gate(folder, gate):
     (folder / f"{gate}.open").touch()
+
+
+def recording_in(lines):
+    """Stands in for whatever takes events."""
+    return lambda text, is_warning=False: lines.append(text)

@@ -22,6 +22,7 @@ from stoker.pools.machines.rented.machine import RentedMachine
 from stoker.pools.machines.rented.means import Means
 from stoker.pools.machines.rented.records import Records
 from stoker.spec.pools import read_pool
+from tests.harness import recording_in
 
 _server = contextvars.ContextVar("server", default=None)
 
@@ -108,7 +109,7 @@ class World:
                 _Records(self),
                 lambda settings: _Envoy(self, SimpleNamespace(**settings)),
                 _Contact(self),
-                self.events.append,
+                recording_in(self.events),
             ),
             *(lambda stay: None, lambda: self.unfetched, now),
         )

@@ -81,7 +81,8 @@ def test_it_warns_once_for_each_period_and_limit_and_tells_when_a_bar_begins_and
         nonlocal told
         found = standings({"a": read_budget(f"{limit} a day")}, tally_of(entry(spent, now)), now)
         news, told = news_of(found, told)
-        return [text.partition(":")[0].removeprefix("The budget of pool a ") for text in news]
+        assert all(each.is_warning == ("spent" in each.text) for each in news)
+        return [each.text.partition(":")[0].removeprefix("The budget of pool a ") for each in news]
 
     assert [tell(10, 7), tell(10, 8), tell(10, 9)] == [[], ["is 80% spent"], []]
     assert [tell(10, 10), tell(10, 11)] == [["is spent"], []]

@@ -50,10 +50,10 @@ def test_what_libraries_print_and_what_ends_the_server_are_records_too(capsys):
     assert records(err)[0]["traceback"] == "ValueError: ***\n"
 
 
-def test_a_budget_that_runs_low_or_out_is_a_warning(capsys):
-    for news in ("is 85% spent: 85 of 100 a day", "is spent: 101 of 100 a day", "no longer holds work back"):
-        JsonLog().event(None, f"the server's budget {news}.")
-    assert [each["level"] for each in records(capsys.readouterr().err)] == ["warning", "warning", "info"]
+def test_an_event_s_level_does_not_depend_on_its_words(capsys):
+    JsonLog().event(None, "secret failed set by admin")
+    JsonLog().event("web", "it exited with code 1 in its sleep", is_warning=True)
+    assert [each["level"] for each in records(capsys.readouterr().err)] == ["info", "warning"]
 
 
 @pytest.mark.slow

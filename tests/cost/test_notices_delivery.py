@@ -124,7 +124,7 @@ def deliver(monkeypatch, story, answer=lambda: Outcome(200)):
         return answer()
 
     async def run():
-        journal = SimpleNamespace(event=lambda _, text: events.append(text))
+        journal = SimpleNamespace(event=lambda _, text, is_warning: events.append(text))
         own = courier.Courier("webhook 1", Webhook("http://127.0.0.1/"), journal, lambda: None)
         delivering = asyncio.create_task(own.run("server"))
         await story(lambda text, kind=NoticeKind.FAILURE: own.take(Notice(kind, text, 0, "", kind == "budget")))

@@ -63,7 +63,7 @@ class Heard:
     def __init__(self):
         self.lines = []
 
-    def event(self, text):
+    def event(self, text, is_warning=False):
         self.lines.append(text)
 
     output = event

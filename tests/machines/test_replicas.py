@@ -24,7 +24,7 @@ from stoker.spec.model import RemoteModel
 from stoker.spec.pins import Pin, Pins
 from stoker.spec.places.machine import MachinePoolSpec
 from stoker.spec.project import parse_endpoint
-from tests.harness import PATIENCE, is_running
+from tests.harness import PATIENCE, is_running, recording_in
 from tests.machines import nearby
 
 MODEL = """
@@ -69,8 +69,8 @@ class Server:
 
     def __init__(self, storage, machine):
         self.machine, self.sightings, self.lines, self.steps, self.holdups = machine, [], [], [], []
-        self.event = self.output = self.lines.append
-        self.outposts = Outposts(Grounds(storage, self.lines.append, lambda _, seen: self.sightings.append(seen)))
+        self.event = self.output = recording_in(self.lines)
+        self.outposts = Outposts(Grounds(storage, self.event, lambda _, seen: self.sightings.append(seen)))
         self.replicas = Replicas(self.outposts, {"far": machine}.get)
 
     def progress(self, what, done, total):

@@ -16,6 +16,7 @@ from stoker.pools.outpost.advice import for_a_machine
 from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pin, Pins
 from stoker.spec.project import parse_endpoint
+from tests.harness import recording_in
 
 TREE = "c" * 64
 
@@ -27,7 +28,7 @@ def prepare(tmp_path, monkeypatch):
     (tree := storage.trees / TREE).mkdir(parents=True)
     (tree / "model.py").write_text("import numpy")
     (tree / "model.onnx").touch()
-    observer = SimpleNamespace(event=said.append)
+    observer = SimpleNamespace(event=recording_in(said))
 
     async def fail(self, recipe, *_):
         recipes.append(recipe)

@@ -21,7 +21,7 @@ from stoker.pools.machines.ssh.shell import SshShell
 from stoker.pools.place import Grounds
 from stoker.spec.errors import SpecError
 from stoker.spec.pools import read_pool
-from tests.harness import wait_for
+from tests.harness import recording_in, wait_for
 from tests.machines.rig import ssh_pool
 
 pytestmark = pytest.mark.machine
@@ -80,7 +80,7 @@ def test_a_connection_comes_back_with_its_tunnels(box):
 
 def test_apply_says_what_is_wrong_and_reads_the_cards(box, outpost_image, tmp_path):
     sightings = []
-    grounds = Grounds(Storage(tmp_path), print, lambda _, sighting: sightings.append(sighting))
+    grounds = Grounds(Storage(tmp_path), recording_in([]), lambda _, sighting: sightings.append(sighting))
     usual = {key: value for key, value in ssh_pool(box, outpost_image).items() if key != "simulate_gpus"}
     box.add_user("guest")
     stranger = uvloop.run(keys.make_key_pair())

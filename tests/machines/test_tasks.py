@@ -27,7 +27,7 @@ from stoker.spec.pins import Pin, Pins
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.project import parse_job
 from stoker.store import logs
-from tests.harness import PATIENCE
+from tests.harness import PATIENCE, recording_in
 from tests.machines import nearby
 from tests.remote.conftest import bucket, s3_server  # noqa: F401
 
@@ -40,8 +40,8 @@ class Server:
 
     def __init__(self, folder, machine):
         self.folder, self.machine, self.events = folder, machine, []
-        self.event = self.output = self.events.append
-        self.outposts = Outposts(Grounds(Storage(folder / "home"), self.events.append, lambda *_: None))
+        self.event = self.output = recording_in(self.events)
+        self.outposts = Outposts(Grounds(Storage(folder / "home"), self.event, lambda *_: None))
         self.tasks = MachineTasks(self.outposts, {"far": machine}.get)
         self.out, self.checkpoint = folder / "run" / "output", folder / "run" / "checkpoint"
         for each in (self.out, self.checkpoint, folder / "home" / "trees" / CODE.key):

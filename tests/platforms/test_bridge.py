@@ -15,7 +15,7 @@ from stoker.pools.clouds.errors import CloudError, Fault
 from stoker.pools.interface import StartFailed
 from stoker.pools.platforms.bridge.crossing import Call, Plan
 from stoker.pools.platforms.bridge.server import BridgeServer
-from tests.harness import PATIENCE, wait_for
+from tests.harness import PATIENCE, recording_in, wait_for
 
 
 class Acme:
@@ -60,7 +60,7 @@ def bridge(tmp_path_factory):
     platform = ThreadingHTTPServer(("127.0.0.1", 0), Platform)
     platform.seen, platform.may_go_on = [], threading.Event()
     expired, lines, loop = tmp_path_factory.mktemp("bridge") / "expired", [], asyncio.new_event_loop()
-    observer = SimpleNamespace(event=lines.append, output=lines.append)
+    observer = SimpleNamespace(event=recording_in(lines), output=lines.append)
 
     async def start():
         plan = Plan(f"{__name__}:Acme", (f"http://127.0.0.1:{platform.server_port}", str(expired)), ("/ping",))

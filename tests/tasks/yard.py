@@ -16,7 +16,7 @@ from stoker.spec.pins import Pin, Pins
 from stoker.spec.pool import PoolSpec
 from stoker.spec.runs.job import read_job
 from stoker.store import logs
-from tests.harness import PATIENCE, is_running, wait_for
+from tests.harness import PATIENCE, is_running, recording_in, wait_for
 
 AT_THE_GATE = "until [ -e gate ]; do sleep 0.02; done"
 NEVER = 3600  # a grace that no test waits out
@@ -105,7 +105,7 @@ class Yard:
 
 class Observer:
     def __init__(self, reports):
-        self.event = self.output = reports.append
+        self.event = self.output = recording_in(reports)
         self.progress = lambda *report: reports.append(report)
 
 

@@ -3,7 +3,6 @@
 import io
 import json
 import logging
-import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -18,8 +17,6 @@ from stoker.gateway.failures import Failure
 from stoker.pools.interface import ReplicaFacts
 from stoker.views import Workload
 
-_BAD_NEWS = re.compile(r"\b(failed|replacing it|can't|could not|ran out of|is (\d+% )?spent)\b")
-
 
 class JsonLog:
     """A Display. As with text, addresses go to standard output, and all else to standard error."""
@@ -32,9 +29,9 @@ class JsonLog:
     def hide_secrets(self, mask: Callable[[str], str]) -> None:
         self._mask = mask
 
-    def event(self, name: str | None, text: str) -> None:
+    def event(self, name: str | None, text: str, *, is_warning: bool = False) -> None:
         if not self._is_quiet:
-            self.add("warning" if _BAD_NEWS.search(text) else "info", name, text)
+            self.add("warning" if is_warning else "info", name, text)
 
     def output(self, name: str, line: str) -> None:
         if self._shows_output:

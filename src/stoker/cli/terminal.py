@@ -29,7 +29,7 @@ class ServerTerminal(_Terminal):
     def __init__(self, is_quiet: bool) -> None:
         self._is_quiet = is_quiet
 
-    def event(self, name: str | None, text: str) -> None:
+    def event(self, name: str | None, text: str, *, is_warning: bool = False) -> None:
         if not self._is_quiet:
             note(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {f'{name}: ' if name else ''}{text}")
 
@@ -50,7 +50,7 @@ class ServeTerminal(_Terminal):
         self._progress = Progress()
         self._last_raised = ""
 
-    def event(self, name: str | None, text: str) -> None:
+    def event(self, name: str | None, text: str, *, is_warning: bool = False) -> None:
         text = re.sub(r"^revision 1 applied by .*", "loading", text).removeprefix("revision 1 ")
         if (kind := re.match(r"failed: (\w+)", text)) and kind[1] == self._last_raised:
             text = "failed to load"  # its traceback has just ended with the same words

@@ -86,7 +86,7 @@ class Control:
         await self.notices.load()
         await self.budgets.load()
         await self.registry.load()
-        self.found_tasks = await self.registry.services.tasks.found(lambda problem: self.journal.event(None, problem))
+        self.found_tasks = await self.registry.services.tasks.found(partial(self.journal.event, None, is_warning=True))
         await self.notebooks.load(self.found_tasks)
         await self.runs.load(self.found_tasks)
         self._clearing = [asyncio.create_task(_clear_away(task)) for task in self.found_tasks.values()]

@@ -117,7 +117,7 @@ class Crons:
 
     def _report(self, name: str, problem: str) -> None:
         if self.problems.get(name) != problem:
-            self._control.journal.event(name, problem)
+            self._control.journal.event(name, problem, is_warning=True)
         self.problems[name] = problem
 
 

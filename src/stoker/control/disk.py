@@ -98,7 +98,9 @@ class Disk:
             try:
                 await self._tidy()
             except (OSError, StoreError) as error:
-                self._registry.services.journal.event(None, f"could not keep to the disk budget: {error}")
+                self._registry.services.journal.event(
+                    None, f"could not keep to the disk budget: {error}", is_warning=True
+                )
             await self._is_untidy.wait()
 
     async def _tidy(self) -> None:

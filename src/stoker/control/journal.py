@@ -26,7 +26,7 @@ class Display(Protocol):
     def hide_secrets(self, mask: Callable[[str], str]) -> None:
         """In what it shows of its own accord. What it is given here has been masked."""
 
-    def event(self, name: str | None, text: str) -> None: ...
+    def event(self, name: str | None, text: str, *, is_warning: bool = False) -> None: ...
 
     def output(self, name: str, line: str) -> None: ...
 
@@ -46,11 +46,11 @@ class Journal:
         self._lines: dict[str, list[str]] = {}
         self._flush_timer: asyncio.TimerHandle | None = None
 
-    def event(self, name: str | None, text: str) -> None:
+    def event(self, name: str | None, text: str, *, is_warning: bool = False) -> None:
         text = self.secrets.mask.apply(text)
         self._events.append(EventRecord(time.time(), name, text))
         self._flush_soon()
-        self.display.event(name, text)
+        self.display.event(name, text, is_warning=is_warning)
 
     def add_line(self, name: str, masked_line: str) -> None:
         self._lines.setdefault(name, []).append(masked_line + "\n")
@@ -111,8 +111,8 @@ class Reporter:
         self._line_start = ""
         self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
 
-    def event(self, text: str) -> None:
-        self._journal.event(self._name, text)
+    def event(self, text: str, *, is_warning: bool = False) -> None:
+        self._journal.event(self._name, text, is_warning=is_warning)
 
     def output(self, line: str) -> None:
         mask, line = self._journal.secrets.mask, self._line_start + line

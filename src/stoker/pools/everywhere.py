@@ -25,6 +25,7 @@ from stoker.pools.interface import (
     Inspector,
     Observer,
     PoolsInUse,
+    RecordEvent,
     ScheduledBuild,
     StartFailed,
     Survivor,
@@ -124,7 +125,7 @@ class Everywhere:
 
     def report_to(
         self,
-        event: Callable[[str], None],
+        event: RecordEvent,
         on_sightings: Callable[[Mapping[str, Sighting]], None],
         on_machine: Callable[[str, MachineSighting], None],
     ) -> None:

@@ -23,10 +23,15 @@ from stoker.spec.task import TaskSpec
 LOST_WITH_ITS_MACHINE = "was lost because its machine"  # how such a replica's `stop` begins to say how it ended
 
 
+class RecordEvent(Protocol):
+    def __call__(self, text: str, *, is_warning: bool = False) -> None:
+        """A warning tells of something that has gone wrong."""
+
+
 class Observer(Protocol):
     """Where news of one workload goes."""
 
-    def event(self, text: str) -> None: ...
+    def event(self, text: str, *, is_warning: bool = False) -> None: ...
 
     def output(self, line: str) -> None:
         """A line that the workload printed."""
@@ -238,7 +243,7 @@ class Pool(Protocol):
 
     def report_to(
         self,
-        event: Callable[[str], None],
+        event: RecordEvent,
         on_sightings: Callable[[Mapping[str, Sighting]], None],
         on_machine: Callable[[str, MachineSighting], None],
     ) -> None:

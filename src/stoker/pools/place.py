@@ -10,7 +10,16 @@ from stoker.core.machines.sighting import MachineSighting
 from stoker.core.models.payload import NOTHING_KNOWN, Payload
 from stoker.core.pods.objections import Objection
 from stoker.home import Storage
-from stoker.pools.interface import Blueprint, Inspector, Observer, PoolsInUse, ScheduledBuild, StartFailed, Survivor
+from stoker.pools.interface import (
+    Blueprint,
+    Inspector,
+    Observer,
+    PoolsInUse,
+    RecordEvent,
+    ScheduledBuild,
+    StartFailed,
+    Survivor,
+)
 from stoker.pools.tasks import Task, Workbench
 from stoker.spec.pins import Pin, Pins
 from stoker.spec.pool import PoolSpec
@@ -22,7 +31,7 @@ class Grounds:
     """What a place is given."""
 
     storage: Storage
-    event: Callable[[str], None]  # one of the server's own, which belongs to no workload
+    event: RecordEvent  # one of the server's own, which belongs to no workload
     on_sighting: Callable[[str, MachineSighting], None]  # with the pool's name
 
 

@@ -12,7 +12,7 @@ class Log:
         self.mask = Mask()
         self._unfinished = ""
 
-    def event(self, text: str) -> None:
+    def event(self, text: str, *, is_warning: bool = False) -> None:
         self._write(self.mask.apply(f"stoker: {text}\n"))
 
     def failure(self, failure: Failure) -> None:

@@ -123,9 +123,9 @@ class Budgets:
 
     def _tell(self, found: Sequence[Standing]) -> None:
         news, told = news_of(found, self._told)
-        for text in news:
-            self._control.journal.event(None, text[0].lower() + text[1:])
-            self._control.notices.send(Notice(NoticeKind.BUDGET, text, time.time(), is_urgent=True))
+        for each in news:
+            self._control.journal.event(None, each.text[0].lower() + each.text[1:], is_warning=each.is_warning)
+            self._control.notices.send(Notice(NoticeKind.BUDGET, each.text, time.time(), is_urgent=True))
         if told != self._told:
             self._told = told
             self._control.store.note(memos.write, _MEMO, msgspec.to_builtins(told))

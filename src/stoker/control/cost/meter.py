@@ -69,7 +69,7 @@ class Meter:
                 is_failing = False
             except StoreError as error:
                 if not is_failing:
-                    self._control.journal.event(None, f"keeps the ledger in memory for now. {error}")
+                    self._control.journal.event(None, f"keeps the ledger in memory for now. {error}", is_warning=True)
                 is_failing = True
             with suppress(TimeoutError):
                 async with asyncio.timeout(TICK_SECONDS):

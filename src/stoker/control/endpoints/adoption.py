@@ -15,7 +15,7 @@ from stoker.store.records import RevisionRecord
 
 
 async def adopt(services: Services, endpoints: Mapping[str, Endpoint], revisions: Sequence[RevisionRecord]) -> None:
-    survivors = await services.pool.survivors(lambda problem: services.journal.event(None, problem))
+    survivors = await services.pool.survivors(lambda problem: services.journal.event(None, problem, is_warning=True))
     by_label = {(record.workload, label_of(record)): record for record in revisions}
 
     async def resume(survivor: Survivor) -> tuple[Fleet, Server, Survivor] | None:
@@ -25,7 +25,7 @@ async def adopt(services: Services, endpoints: Mapping[str, Endpoint], revisions
             try:
                 return fleet, await survivor.resume(fleet.version.spec, fleet.reporter), survivor
             except StartFailed as failure:
-                fleet.reporter.event(f"its containers can't be adopted: {failure}")
+                fleet.reporter.event(f"its containers can't be adopted: {failure}", is_warning=True)
         await survivor.discard()
         services.journal.event(survivor.name, "removed containers that were left over")
         return None

@@ -75,7 +75,7 @@ class Dozer:
     async def _sleep(self) -> None:
         fleet = self._fleet
         if problem := await self.server.post(fleet.version.spec.sleep_route or "", fleet.policy.start_timeout):
-            fleet.reporter.event(f"can't sleep in place, since {problem}; ending it instead")
+            fleet.reporter.event(f"can't sleep in place, since {problem}; ending it instead", is_warning=True)
         else:
             if self.claim:
                 await fleet.services.room.shrink(self.claim)
@@ -83,5 +83,5 @@ class Dozer:
             if not self._outcome.done():
                 self.stage = Stage.DOZING
                 self.settled.set()
-            fleet.reporter.event(f"it {await self.server.ending()} in its sleep")
+            fleet.reporter.event(f"it {await self.server.ending()} in its sleep", is_warning=True)
         self.end()

@@ -162,7 +162,9 @@ class Fleet:
             self.record(learnt=replace(learnt, peak_bytes=peak))
         if declared and peak > declared and not self._has_overrun:
             self._has_overrun = True
-            self.reporter.event(f"uses {format_size(peak)} of GPU memory, over its share of {format_size(declared)}")
+            self.reporter.event(
+                f"uses {format_size(peak)} of GPU memory, over its share of {format_size(declared)}", is_warning=True
+            )
         try:
             need = self.need()
         except StartFailed:
@@ -187,12 +189,14 @@ class Fleet:
         if failure.is_out_of_gpu_memory and need and need.memory and self.version.spec.gpu.is_auto:
             self._guessed_peak = 2 * need.memory
             if (more := self.need()) and (more.memory or 0) > need.memory:
-                self.reporter.event(f"ran out of GPU memory with {need} reserved; trying again with {more}")
+                self.reporter.event(
+                    f"ran out of GPU memory with {need} reserved; trying again with {more}", is_warning=True
+                )
                 self.is_summoned = True
                 return
         if isinstance(failure, PodLost) and self._lost_pods < _MOST_LOST_PODS:
             self._lost_pods += 1
-            self.reporter.event(f"trying again{' with another pod' * self.is_in_a_cluster}. {failure}")
+            self.reporter.event(f"trying again{' with another pod' * self.is_in_a_cluster}. {failure}", is_warning=True)
             self.is_summoned = True
         elif failure is not self.failure:
             self._failed_starts += 1
@@ -205,7 +209,9 @@ class Fleet:
             failure = f"The {self.noun}'s process keeps ending soon after it starts. Last time it {how}. {cause}"
             self._fail(StartFailed(failure.strip()), backoff(self._unprovoked_exits))
         else:
-            self.reporter.event(f"the {self.noun}'s process {how}; replacing it{f'. {cause}' * bool(cause)}")
+            self.reporter.event(
+                f"the {self.noun}'s process {how}; replacing it{f'. {cause}' * bool(cause)}", is_warning=True
+            )
             self.is_summoned = True
             self.on_change()
 
@@ -251,7 +257,7 @@ class Fleet:
             for line in failure.traceback.splitlines():
                 self.reporter.output(line)
         if str(failure) != str(self.failure):
-            self.reporter.event(f"revision {self.version.number} failed: {failure}")
+            self.reporter.event(f"revision {self.version.number} failed: {failure}", is_warning=True)
         self.failure, self.retry_at, self.is_summoned = failure, monotonic() + retry_in, False
         self.on_change()
 

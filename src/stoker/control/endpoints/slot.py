@@ -99,7 +99,9 @@ class Slot:
 
     def give_up(self, symptom: str) -> None:
         noun = self.fleet.noun
-        self.fleet.reporter.event(f"the {noun} {symptom}; replacing it (`predict_timeout` sets the limit)")
+        self.fleet.reporter.event(
+            f"the {noun} {symptom}; replacing it (`predict_timeout` sets the limit)", is_warning=True
+        )
         self.abort(504, "model_hung", f"The {noun} {symptom}, and is being replaced.")
         self.fleet.is_summoned = True
         self.fleet.on_change()
@@ -267,7 +269,7 @@ class Slot:
             if server.pid:
                 self._on_born(server.pid)
             if self._dozer and (problem := await server.post(fleet.version.spec.wake_route or "", math.inf)):
-                fleet.reporter.event(f"can't be woken in place, since {problem}; starting it afresh")
+                fleet.reporter.event(f"can't be woken in place, since {problem}; starting it afresh", is_warning=True)
                 fleet.is_summoned = True
                 return None
             try:

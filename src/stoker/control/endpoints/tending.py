@@ -41,7 +41,9 @@ class Tending:
         fleet, server, well_at = self._fleet, self._server, monotonic()
         if not fleet.is_known_to_be_exposed and await server.is_exposed():
             fleet.is_known_to_be_exposed = True
-            fleet.reporter.event("other machines can reach it past the gateway. Have it listen on 127.0.0.1")
+            fleet.reporter.event(
+                "other machines can reach it past the gateway. Have it listen on 127.0.0.1", is_warning=True
+            )
         while True:
             await asyncio.sleep(min(_CHECK_SECONDS, fleet.policy.predict_timeout / 4))
             if is_healthy := await server.is_healthy():
@@ -60,5 +62,7 @@ class Tending:
 
     async def _cut_off_after(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
-        self._fleet.reporter.event(f"cut off requests still open after {format_duration(seconds)} (`drain_timeout`)")
+        self._fleet.reporter.event(
+            f"cut off requests still open after {format_duration(seconds)} (`drain_timeout`)", is_warning=True
+        )
         self._slot.abort(503, "drain_timeout", "The server had to go before it answered.")

@@ -84,8 +84,8 @@ class Notebook:
         definition = self.definition
         return limits_at(definition.spec, definition.record.override, definition.revision.expires_at, time.time())
 
-    def event(self, text: str) -> None:
-        self.services.journal.event(self.name, text)
+    def event(self, text: str, *, is_warning: bool = False) -> None:
+        self.services.journal.event(self.name, text, is_warning=is_warning)
 
     async def save(self, **changes: Any) -> None:
         self.record = replace(self.record, **changes)
@@ -192,7 +192,7 @@ class Notebook:
         self._failures = (0 if is_sound else self._failures) + 1 if failure else 0
         if failure:
             self._is_summoned, self._retry_at = False, now + max(_LEAST_PAUSE, backoff(self._failures))
-            self.event(f"failed: {failure.message}")
+            self.event(f"failed: {failure.message}", is_warning=True)
         self.reconcile()
 
     def _refusal(self, now: float) -> Refusal | None:

@@ -119,7 +119,7 @@ class Notebooks:
         if notebook.record != known:
             self._registry.services.store.note(stored.put, notebook.record)
         if address.problem:
-            notebook.event(address.problem)
+            notebook.event(address.problem, is_warning=True)
         return notebook
 
     def _ports(self) -> set[int]:

@@ -68,17 +68,23 @@ class Courier:
         if outcome.problem and not outcome.is_final and self._pace.failures + 1 < MOST_TRIES:
             self._pace = self._pace.after_failing(outcome.retry_after, self._clock())
             if outcome.problem != self._problem:
-                self._say(f"failed, and will be tried again. {outcome.problem} `stoker notify test` tries it now.")
+                self._say(
+                    f"failed, and will be tried again. {outcome.problem} `stoker notify test` tries it now.",
+                    is_warning=True,
+                )
         else:
             self._pace = self._pace.after_sending(sent.lanes, self._clock())
             self.outbox = self.outbox.without(sent)
             self._on_change()
             if outcome.problem:
                 lost = counted(len(sent), "notice")
-                self._say(f"failed, so it will not get {lost}. {outcome.problem} `stoker notify test` tries it now.")
+                self._say(
+                    f"failed, so it will not get {lost}. {outcome.problem} `stoker notify test` tries it now.",
+                    is_warning=True,
+                )
             elif self._problem:
                 self._say("works again")
         self._problem = outcome.problem
 
-    def _say(self, text: str) -> None:
-        self._journal.event(None, f"{self.label} {text}")
+    def _say(self, text: str, *, is_warning: bool = False) -> None:
+        self._journal.event(None, f"{self.label} {text}", is_warning=is_warning)

@@ -263,7 +263,7 @@ class JobRun(Run):
         else:
             setback = replace(failure, needs_a_pause=not (self._is_outdated or progress.halted_since))
             after, news = after_a_setback(progress, setback, random.random(), time.time())
-        self.event(news)
+        self.event(news, is_warning=isinstance(failure, Outcome))
         await self.save(state="queued", cards=(), progress=asdict(after))
         self._attempt, self.notice, self._is_outdated = None, None, False
         if attempt:
@@ -277,4 +277,4 @@ class JobRun(Run):
         held, patience = counted(len(self.record.cards), "card"), format_duration(self.spec.idle_notice or 0)
         self.notice = f"holds {held} and has done no work there for {patience}" if is_idle else None
         fix = "Check that it computes on the GPU, or leave `gpu` out"
-        self.event(f"{self.notice}. {fix}" if is_idle else "is using its cards again")
+        self.event(f"{self.notice}. {fix}" if is_idle else "is using its cards again", is_warning=is_idle)

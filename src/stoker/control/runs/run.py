@@ -127,8 +127,8 @@ class Run(ABC):
         above = self.parent.logs if self.parent else ()
         return (Log(self.folders.log), *(Log(log.folder, f"{log.prefix}{self.record.part} | ") for log in above))
 
-    def event(self, text: str) -> None:
-        self.runs.services.journal.event(self.record.name, f"{self.label} {text}")
+    def event(self, text: str, *, is_warning: bool = False) -> None:
+        self.runs.services.journal.event(self.record.name, f"{self.label} {text}", is_warning=is_warning)
 
     def output(self, line: str) -> None:
         """A line for its logs from the server itself."""
@@ -179,7 +179,7 @@ class Run(ABC):
         outcome = outcome or Outcome(CANCELLED, self.record.detail)
         detail = outcome.detail and self.runs.services.secrets.mask.apply(outcome.detail)
         await self.save(state=state, ended_at=outcome.at or time.time(), exit_code=outcome.code, detail=detail)
-        self.event(state + f": {detail}" * bool(detail))
+        self.event(state + f": {detail}" * bool(detail), is_warning=state == "failed")
         self.ended.set_result(None)
 
     async def _outcome(self) -> Outcome | None:

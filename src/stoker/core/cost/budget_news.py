@@ -7,7 +7,7 @@ from stoker.core.cost.budgets import Allotment, Standing
 from stoker.core.cost.entries import HOUR
 from stoker.core.gpus.layout import Layout
 from stoker.core.machines.cards import in_the_catalogue
-from stoker.core.wording import listed
+from stoker.core.wording import capitalised, listed
 from stoker.spec.budget import Unit, format_amount
 from stoker.spec.places.machine import RentedPoolSpec
 
@@ -21,7 +21,13 @@ class Told:
     barring: tuple[tuple[str | None, str], ...] = ()  # the pools whose budgets are spent, each with how
 
 
-def news_of(standings: Sequence[Standing], told: Told) -> tuple[list[str], Told]:
+@dataclass(frozen=True)
+class News:
+    text: str
+    is_warning: bool
+
+
+def news_of(standings: Sequence[Standing], told: Told) -> tuple[list[News], Told]:
     """A budget warns once in a period, and once more for each new limit. Each start and end of a bar is told."""
     news, warned, barring = [], list(told.warned), dict[str | None, str]()
     for standing in (each for each in standings if each.state != "ok"):
@@ -31,17 +37,17 @@ def news_of(standings: Sequence[Standing], told: Told) -> tuple[list[str], Told]
         if standing.state == "spent":
             barring[allotment.pool] = f"{key} {allotment.budget.stop_work}"
             is_new = (allotment.pool, barring[allotment.pool]) not in told.barring
-        news += [in_words(standing)] * is_new
+        news += [News(in_words(standing), is_warning=True)] * is_new
     for pool in (pool for pool, _ in told.barring if pool not in barring):
         whose = "The server's budget" if pool is None else f"The budget of pool {pool}"
-        news.insert(0, f"{whose} no longer holds work back.")
+        news.insert(0, News(f"{whose} no longer holds work back.", is_warning=False))
     return news, Told(tuple(warned[-_MOST_REMEMBERED:]), tuple(barring.items()))
 
 
 def in_words(standing: Standing, is_exact: bool = True) -> str:
     """Of one that warns, or is spent. Unless it is exact, it reads the same a moment later."""
     allotment, budget = standing.allotment, standing.allotment.budget
-    name, spent = allotment.name[0].upper() + allotment.name[1:], format_amount(standing.spent)
+    name, spent = capitalised(allotment.name), format_amount(standing.spent)
     figures = f"{spent} of {budget}" if is_exact else f"the limit is {budget}"
     then = "running work is stopped" if budget.stop_work else "new work is refused"
     if standing.state == "spent":

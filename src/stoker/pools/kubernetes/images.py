@@ -145,7 +145,9 @@ class PodImages:
             return await self._look_up(name, reference)
         except Unread as error:
             why = re.sub(r"give --insecure-registry \S+", "list it in the pool's `insecure_registries`.", str(error))
-            observer.event(f"the server can't read {reference}, so it goes by what the first pod pulls. {why}")
+            observer.event(
+                f"the server can't read {reference}, so it goes by what the first pod pulls. {why}", is_warning=True
+            )
             return Exact(reference.partition("@sha256:")[2], reference)
 
     async def _look_up(self, name: str, reference: str) -> Exact:

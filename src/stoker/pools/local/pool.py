@@ -172,7 +172,9 @@ class LocalPool:
                 )
             except SpecError as error:  # it may import them only now and then
                 names = ", ".join(lacking)
-                observer.event(f"runs without {names}, which its code imports and its machine lacks. {error}")
+                observer.event(
+                    f"runs without {names}, which its code imports and its machine lacks. {error}", is_warning=True
+                )
         return None
 
     async def _build(

@@ -36,7 +36,7 @@ def recall(grounds: Grounds) -> dict[str, SshPoolSpec]:
         try:
             known = records.read(name)
         except SpecError as error:
-            grounds.event(str(error))
+            grounds.event(str(error), is_warning=True)
             continue
         for sighting in known.sightings.values():
             grounds.on_sighting(name, sighting)
@@ -140,7 +140,9 @@ class OwnedMachine:
                     await self._clear_away(pool, known.login(pool))
                     self._records.write(self.name, replace(self._records.read(self.name), host="", key=None, disk=None))
         except (OSError, StartFailed, SpecError) as error:
-            self._say(f"Stoker's container is still on its machine, until the server's next start. {error}")
+            self._say(
+                f"Stoker's container is still on its machine, until the server's next start. {error}", is_warning=True
+            )
         finally:
             await self.close()
 
@@ -208,7 +210,7 @@ class OwnedMachine:
     def _on_departure(self, ended: asyncio.Future[Departure]) -> None:
         if not ended.cancelled() and ended.result().cause == "lost":
             self.problem = f"It {ended.result().explanation.removesuffix('.')}."
-            self._say(f"its machine {ended.result().explanation}")
+            self._say(f"its machine {ended.result().explanation}", is_warning=True)
 
     def _release(self, hold: _Hold) -> None:
         self._holds.discard(hold)
@@ -233,5 +235,5 @@ class OwnedMachine:
         for listener in list(self._listeners):
             listener(holdup)
 
-    def _say(self, text: str) -> None:
-        self._grounds.event(f"pool {self.name}: {text}")
+    def _say(self, text: str, *, is_warning: bool = False) -> None:
+        self._grounds.event(f"pool {self.name}: {text}", is_warning=is_warning)

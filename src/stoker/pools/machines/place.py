@@ -183,7 +183,7 @@ class Machines(Place):
             records = Records(self.grounds.storage, name)
         except StartFailed as failure:
             if name not in self._unreadable:
-                self.grounds.event(f"pool {name}: {failure}")
+                self.grounds.event(f"pool {name}: {failure}", is_warning=True)
             self._unreadable[name] = str(failure)
             return
         self._unreadable.pop(name, None)

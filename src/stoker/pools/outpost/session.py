@@ -40,8 +40,8 @@ class Caller(Generic[News]):
     def tell(self, news: News) -> None:
         self._session.tell(wire.Told(self._number, msgspec.Raw(wire.encode(news))))
 
-    def event(self, text: str) -> None:
-        self._session.tell(wire.Event(self._number, wire.plain(for_a_machine(text))))
+    def event(self, text: str, *, is_warning: bool = False) -> None:
+        self._session.tell(wire.Event(self._number, wire.plain(for_a_machine(text)), is_warning))
 
     def output(self, line: str) -> None:
         if self._session.line.backlog < _MOST_BACKLOG:

@@ -63,6 +63,7 @@ class Taken(_Message, frozen=True):
 class Event(_Message, frozen=True):
     number: int
     text: str
+    is_warning: bool = False
 
 
 class Output(_Message, frozen=True):

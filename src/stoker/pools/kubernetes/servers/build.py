@@ -60,7 +60,7 @@ class ServerBuild:
             with suppress(_TagNotPulled):
                 return await self._berth(on_holdup)
             berth = await self._berth(on_holdup)
-            self._observer.event("runs its node's copy of an image that could not be pulled")
+            self._observer.event("runs its node's copy of an image that could not be pulled", is_warning=True)
             return berth
         except (ClusterError, SpecError, OSError) as error:
             raise StartFailed(str(error)) from None

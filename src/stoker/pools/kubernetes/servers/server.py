@@ -75,7 +75,7 @@ class PodServer(TendedServer):
         """It gives no verdict while the cluster's API is in the way, and the gateway holds requests meanwhile."""
         while (verdict := await super().is_healthy()) is None and (outage := self._outage()):
             if not self._is_cut_off:
-                self._observer.event(f"can't be reached for now, and is kept. {outage}")
+                self._observer.event(f"can't be reached for now, and is kept. {outage}", is_warning=True)
             self._is_cut_off = True
             await asyncio.sleep(_OUTAGE_SECONDS)
         self._is_cut_off = False

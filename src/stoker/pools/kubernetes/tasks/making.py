@@ -40,8 +40,8 @@ class _Sending:
     crew: Crew
     observer: Observer
 
-    def event(self, text: str) -> None:
-        self.observer.event(text)
+    def event(self, text: str, *, is_warning: bool = False) -> None:
+        self.observer.event(text, is_warning=is_warning)
 
     def output(self, line: str) -> None:
         self.observer.output(line)

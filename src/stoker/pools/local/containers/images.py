@@ -131,7 +131,7 @@ class _Puller:
             except EngineError as error:
                 if image is None or isinstance(error, EngineUnavailable):
                     raise
-                self.observer.event(f"runs this machine's copy of {self.reference}. {error}")
+                self.observer.event(f"runs this machine's copy of {self.reference}. {error}", is_warning=True)
         return _exact(image, self.reference), image
 
     async def again(self, exact: Exact, tag: str) -> tuple[Exact, Image]:
@@ -141,7 +141,9 @@ class _Puller:
             with suppress(EngineError):
                 return exact, await self._pull(exact.digest)
         now, image = await self.newest()
-        self.observer.event(f"image {exact.key[:SHORT]} is gone, so it runs what {self.reference} is now")
+        self.observer.event(
+            f"image {exact.key[:SHORT]} is gone, so it runs what {self.reference} is now", is_warning=True
+        )
         return now, image
 
     async def _pull(self, reference: str) -> Image:

@@ -69,7 +69,9 @@ class Courier:
         except Gone:
             raise
         except StartFailed as failure:
-            observer.event(f"the server sends its {what}, which the machine could not download: {failure}")
+            observer.event(
+                f"the server sends its {what}, which the machine could not download: {failure}", is_warning=True
+            )
         try:
             folder = await self._fetcher.fetch(call.wanted, call.pin, credentials, observer.progress)
         except (SpecError, Unreachable, OSError) as error:

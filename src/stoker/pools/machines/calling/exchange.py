@@ -103,8 +103,8 @@ class Exchange(Generic[Result, News]):
                 self._finish(msgspec.msgpack.decode(raw, type=self._result_type))
             case wire.Failed(_, text, traceback, is_out_of_gpu_memory):
                 self._finish(StartFailed(text, traceback, is_out_of_gpu_memory))
-            case wire.Event(_, text) if self.observer:
-                self.observer.event(text)
+            case wire.Event(_, text, is_warning) if self.observer:
+                self.observer.event(text, is_warning=is_warning)
             case wire.Output(_, line) if self.observer:
                 self.observer.output(line)
             case wire.Progress(_, what, done, total) if self.observer:

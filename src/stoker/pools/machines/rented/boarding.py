@@ -128,13 +128,13 @@ class Boarding:
         news: list[asyncio.Future[Departure] | asyncio.Future[None]] = [stay.ended, stay.notice]
         await asyncio.wait(news, return_when=asyncio.FIRST_COMPLETED)
         if not stay.ended.done():
-            self._machine.say("the cloud is about to take its machine back")
+            self._machine.say("the cloud is about to take its machine back", is_warning=True)
             await asyncio.wait([stay.ended], timeout=_NOTICE_SECONDS)
         if stay.notice.done():
             stay.end(Departure("preempted", TAKEN_BACK))
             self._dealer.give_order("stop")
         else:
-            self._machine.say(f"its machine {stay.ended.result().explanation}")
+            self._machine.say(f"its machine {stay.ended.result().explanation}", is_warning=True)
         self._dealer.look_again(unless_within=0)
 
     async def _explain(self) -> Departure | None:

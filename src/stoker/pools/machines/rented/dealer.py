@@ -29,7 +29,7 @@ class Tenant(Protocol):
     @property
     def pool(self) -> RentedPoolSpec: ...
 
-    def say(self, text: str) -> None: ...
+    def say(self, text: str, *, is_warning: bool = False) -> None: ...
 
     def refuse(self, message: str) -> None:
         """Those who wait for it."""
@@ -107,7 +107,7 @@ class Dealer:
     def strike(self, reason: str, order: Order, is_worth_another: bool) -> None:
         strikes = Strikes(self._records.rental.strikes.count + 1, now := self._means.clock(), reason)
         self._records.rental = replace(self._records.rental, strikes=strikes)
-        self._tenant.say(f"its machine is of no use, and is released. {reason}")
+        self._tenant.say(f"its machine is of no use, and is released. {reason}", is_warning=True)
         self.give_order(order)
         self._note(no_start_before=now + pause_after(strikes.count - 1, 15, 600))
         if (bar := self.bar()) or not is_worth_another:
@@ -191,7 +191,7 @@ class Dealer:
             elif self._tenant.only_there():
                 raise CloudError(Fault.REFUSED, f"{error} {self._why_it_stays('A new VM would do')}") from None
             else:
-                self._tenant.say(f"its machine can't be started, and is replaced. {error}")
+                self._tenant.say(f"its machine can't be started, and is replaced. {error}", is_warning=True)
                 self.give_order("delete")
         else:
             self._note(starting_since=self._means.clock(), has_stirred=False)
@@ -291,7 +291,7 @@ class Dealer:
 
     def _lack_capacity(self, zone: str, message: str) -> None:
         if zone not in self._full_zones and not self._setbacks:
-            self._tenant.say(message)
+            self._tenant.say(message, is_warning=True)
         self._full_zones.add(zone)
         self.shortage = message
 
@@ -302,7 +302,7 @@ class Dealer:
         if not set(zones) - {zone} or self._tenant.only_there():
             why = f" {self._why_it_stays('Another zone might do')}" if set(zones) - {zone} else ""
             if self.shortage != message + why:
-                self._tenant.say(message + why)
+                self._tenant.say(message + why, is_warning=True)
             self.shortage = message + why
             self._set_back()
         else:
@@ -321,7 +321,7 @@ class Dealer:
     def _put_off(self, step: Step, problem: str, is_definite: bool) -> None:
         self._failures[step] += 1
         if self._problems.pop(step, None) != problem and (is_definite or self._failures[step] == 1):
-            self._tenant.say(problem)
+            self._tenant.say(problem, is_warning=True)
         self._problems[step] = problem
         pause = pause_after(self._failures[step], *((5, 300) if is_definite else (1, 60)))
         self._note(not_before=(now := self._means.clock()) + pause)

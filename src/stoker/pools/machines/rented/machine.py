@@ -165,7 +165,9 @@ class RentedMachine:
                     while not self._is_at_rest():
                         await self.settled()
             if not self._is_at_rest():
-                self.say("its machine could not be stopped, and will power itself off when its lease ends")
+                self.say(
+                    "its machine could not be stopped, and will power itself off when its lease ends", is_warning=True
+                )
         self._loop.cancel()
         await asyncio.wait([self._loop])
         await self.boarding.close()
@@ -192,8 +194,8 @@ class RentedMachine:
     def stir(self) -> None:
         self._is_stirred.set()
 
-    def say(self, text: str) -> None:
-        self._means.event(f"pool {self.name}: {text}")
+    def say(self, text: str, *, is_warning: bool = False) -> None:
+        self._means.event(f"pool {self.name}: {text}", is_warning=is_warning)
 
     def refuse(self, message: str) -> None:
         for waiter in self._take_waiters():
@@ -205,7 +207,7 @@ class RentedMachine:
         if vm is None or power is not Power.RUNNING or vm.address != self.boarding.address:
             cause, explanation = departure_of(vm, self.boarding.has_notice)
             if self.boarding.is_under_way and order is None and vm:
-                self.say(f"its machine {explanation}")
+                self.say(f"its machine {explanation}", is_warning=True)
             self.boarding.leave(Departure(cause, explanation))
         if vm and power is Power.STOPPED and was not in (None, Power.STOPPED):
             self.say("its machine has stopped")

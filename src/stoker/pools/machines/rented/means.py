@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from stoker.core.machines.rental import Settings
 from stoker.pools.clouds.envoy import Envoy
 from stoker.pools.clouds.provider import Provider
+from stoker.pools.interface import RecordEvent
 from stoker.pools.machines.interface import Uptime
 from stoker.pools.machines.rented.records import Records
 
@@ -22,7 +23,7 @@ class Means:
     records: Records
     envoy: Callable[[Settings], Envoy[Provider]]
     contact: "Contact"
-    event: Callable[[str], None]
+    event: RecordEvent
     on_arrival: Callable[[Uptime], None]
     unfetched: Callable[[], list[str]]  # the tasks whose files are on its disk alone
     clock: Callable[[], float] = time.time

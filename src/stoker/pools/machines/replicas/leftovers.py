@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from stoker.pools.interface import Observer, Server, StartFailed, Survivor
+from stoker.pools.interface import Observer, RecordEvent, Server, StartFailed, Survivor
 from stoker.pools.machines.calling.link import Link
 from stoker.pools.machines.replicas.berth import MachineBerth
 from stoker.pools.machines.replicas.proxies import FarServer, Life
@@ -15,14 +15,14 @@ from stoker.spec.endpoint import EndpointSpec
 class Leftovers:
     """It is its own call's Observer."""
 
-    def __init__(self, link: Link, on_event: Callable[[str], None]) -> None:
+    def __init__(self, link: Link, on_event: RecordEvent) -> None:
         self._link, self._on_event = link, on_event
         self._recall = link.open(Recall(), self)
         self._is_offered = False
         self._clearing: asyncio.Task[None] | None = None
 
-    def event(self, text: str) -> None:
-        self._on_event(f"pool {self._link.pool}: {text}")
+    def event(self, text: str, *, is_warning: bool = False) -> None:
+        self._on_event(f"pool {self._link.pool}: {text}", is_warning=is_warning)
 
     def output(self, line: str) -> None:
         pass

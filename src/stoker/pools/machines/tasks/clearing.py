@@ -95,7 +95,9 @@ class Clearing:
         except Gone:
             pass
         except StartFailed as failure:
-            self._outposts.grounds.event(f"leaves the files of {record.label} on {record.pool} for now. {failure}")
+            self._outposts.grounds.event(
+                f"leaves the files of {record.label} on {record.pool} for now. {failure}", is_warning=True
+            )
         finally:
             hold.release()
 

@@ -96,7 +96,7 @@ class BridgeServer:
             if not self._has_answered:
                 self.end(f"has no bridge to the platform: that {how}", self._last_line)
                 return
-            observer.event(f"its bridge to the platform {how}; starting that again")
+            observer.event(f"its bridge to the platform {how}; starting that again", is_warning=True)
             await asyncio.sleep(began + _AGAIN_SECONDS - monotonic())
 
     async def _run(self, listener: socket.socket, observer: Observer) -> int:

@@ -12,7 +12,7 @@ from functools import partial
 
 from stoker.core.holdup import Holdup
 from stoker.pools.clouds.errors import CloudError
-from stoker.pools.interface import Observer, StartFailed
+from stoker.pools.interface import Observer, RecordEvent, StartFailed
 from stoker.pools.platforms.bridge.crossing import Plan
 from stoker.pools.platforms.bridge.server import BridgeBerth, BridgeServer
 from stoker.pools.platforms.vertex.calls import Calls
@@ -27,7 +27,7 @@ _LEAVING_SECONDS = 20  # that a slot or a stopping server waits. The removal goe
 
 
 class Deployments:
-    def __init__(self, sites: Sites, models: Models, event: Callable[[str], None]) -> None:
+    def __init__(self, sites: Sites, models: Models, event: RecordEvent) -> None:
         self.are_left = False  # for the next server
         self.known: dict[str, DeploymentRecord] = {}
         self._sites, self._models, self._event = sites, models, event
@@ -132,7 +132,9 @@ class Deployments:
         def tell(error: CloudError) -> None:
             if error.fault not in told:
                 told.add(error.fault)
-                self._event(f"{record.workload} may still bill: {record.id} can't be undeployed yet. {error}")
+                self._event(
+                    f"{record.workload} may still bill: {record.id} can't be undeployed yet. {error}", is_warning=True
+                )
 
         await self._sites.remove(record.site, "endpoint", record.id, self._sites.owner, tell)
         if told:

@@ -9,13 +9,14 @@ from typing import Any
 
 from stoker.core.holdup import Holdup
 from stoker.pools.clouds.errors import CloudError
+from stoker.pools.interface import RecordEvent
 from stoker.pools.platforms.vertex.calls import Calls
 from stoker.pools.platforms.vertex.records import ModelRecord, Records
 from stoker.pools.platforms.vertex.sites import Sites
 
 
 class Models:
-    def __init__(self, sites: Sites, event: Callable[[str], None]) -> None:
+    def __init__(self, sites: Sites, event: RecordEvent) -> None:
         self._sites, self._event = sites, event
         self._records = Records(sites.folder / "models", ModelRecord)
         self.known = {record.id: record for record in self._records.read(event)}
@@ -64,7 +65,9 @@ class Models:
 
     async def _remove(self, model: ModelRecord) -> None:
         def give_up(error: CloudError) -> None:
-            self._event(f"can't remove the model {model.id} from Vertex AI, and will try again later. {error}")
+            self._event(
+                f"can't remove the model {model.id} from Vertex AI, and will try again later. {error}", is_warning=True
+            )
             raise error
 
         async with self._locks[model.id]:
