@@ -10,6 +10,8 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from stoker.extras import IMAGE_BUILDER
+
 PACKAGE = Path(__file__).parents[3]
 
 
