@@ -1,9 +1,9 @@
 """Keeps one replica behind a route. How many containers run, and when, is the platform's to decide."""
 
 import asyncio
-from contextlib import suppress
 from time import monotonic
 
+from stoker.background import wait_at_most
 from stoker.core.endpoints.lifecycle import is_crash_loop
 from stoker.gateway.answers import error
 from stoker.gateway.link import Link
@@ -80,9 +80,7 @@ class Keeper:
             if silence >= self._spec.predict_timeout:
                 return True
             self._news.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(unless_never(self._spec.predict_timeout - silence)):
-                    await self._news.wait()
+            await wait_at_most(unless_never(self._spec.predict_timeout - silence), self._news)
         return False
 
     def _change_state(self, before: str, after: str) -> None:

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
+from stoker.background import wait_at_most
 from stoker.host.containers.errors import EngineError, EngineUnavailable, explain, hung
 from stoker.host.process import Lifeline
 
@@ -93,9 +94,7 @@ class Program:
                     output.close()
                     loop.add_reader(ours, read)
                     await process.wait()
-            with suppress(TimeoutError):  # something that it started may have kept the channel open
-                async with asyncio.timeout(_LAST_OUTPUT_SECONDS):
-                    await is_read.wait()
+            await wait_at_most(_LAST_OUTPUT_SECONDS, is_read)  # something that it started may keep the channel open
         finally:
             loop.remove_reader(ours)
             os.close(ours)

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import msgspec
 
+from stoker.background import Background
 from stoker.host.environment import default_threads
 from stoker.host.init import STOP_SIGNALS
 from stoker.pod.agent.gauge import Gauge
@@ -38,7 +39,7 @@ class _Door:
         self._gauge = Gauge(has_cards, self._tell)
         self._session: Session | None = None
         self._strangers: list[Connection] = []
-        self._visits: set[asyncio.Task[None]] = set()
+        self._visits = Background()
         self._admitting = asyncio.Lock()
         self._servers = 0
         self._is_over = asyncio.Event()
@@ -70,9 +71,7 @@ class _Door:
 
     def _on_connection(self) -> Connection:
         connection = Connection(is_trusted=False)
-        visit = asyncio.create_task(self._receive(connection))
-        self._visits.add(visit)
-        visit.add_done_callback(self._visits.discard)
+        self._visits.start(self._receive(connection))
         return connection
 
     async def _receive(self, connection: Connection) -> None:

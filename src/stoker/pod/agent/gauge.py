@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from time import monotonic
 
+from stoker.background import wait_at_most
 from stoker.pod.agent.messages import Readings
 
 _WATCH_SECONDS = 0.025  # while a model loads or lets go: a loading peak can be brief
@@ -48,10 +49,8 @@ class Gauge:
     async def run(self) -> None:
         while self._has_cards:
             self._news.clear()
-            with suppress(TimeoutError):
-                is_changing = self._changes or monotonic() < self._watch_until
-                async with asyncio.timeout(_WATCH_SECONDS if is_changing else _LOOK_SECONDS):
-                    await self._news.wait()
+            is_changing = self._changes or monotonic() < self._watch_until
+            await wait_at_most(_WATCH_SECONDS if is_changing else _LOOK_SECONDS, self._news)
             await self.read()
 
 

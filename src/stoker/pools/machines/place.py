@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from stoker import views
+from stoker.background import Background
 from stoker.core.cost.bills import BilledCards, PoolBills
 from stoker.core.gpus.cards import Card
 from stoker.core.machines.holdings import Holding
@@ -47,7 +48,7 @@ class Machines(Place):
         self._unreadable: dict[str, str] = {}
         self._pools: Mapping[str, PoolSpec] = {}
         self._recalled = owned.recall(grounds)
-        self._removals: set[asyncio.Task[None]] = set()
+        self._removals = Background()
         self._sweep: Sweep | None = None
         self._will_be_back = False
         self._providers = Providers(grounds.storage)
@@ -58,7 +59,7 @@ class Machines(Place):
     def set_pools(self, pools: Mapping[str, PoolSpec]) -> None:
         self._pools = pools
         for name in [name for name in self._owned if not isinstance(pools.get(name), SshPoolSpec)]:
-            self._clear_away(self._owned.pop(name))
+            self._removals.start(self._owned.pop(name).remove())
         for name, machine in self.rented.items():
             if not isinstance(pools.get(name), RentedPoolSpec):
                 machine.remove()
@@ -105,7 +106,7 @@ class Machines(Place):
         """By now all that an earlier server left has been found. This finishes what that had begun to remove."""
         for name, pool in self._recalled.items():
             if name not in self._owned:
-                self._clear_away(OwnedMachine(name, pool, self.grounds))
+                self._removals.start(OwnedMachine(name, pool, self.grounds).remove())
         for name in recorded_pools(self.grounds.storage):
             if name not in self.rented:
                 self._take_on(name, None)
@@ -152,8 +153,7 @@ class Machines(Place):
         await self._replicas.close()
         await self._tasks.close()
         self._outposts.close()
-        for removal in self._removals:  # the next server takes it up
-            removal.cancel()
+        self._removals.cancel()  # the next server takes them up
         await asyncio.gather(
             *(machine.close() for machine in self._owned.values()),
             *(machine.close(should_stop=not self._will_be_back) for machine in self.rented.values()),
@@ -207,7 +207,3 @@ class Machines(Place):
 
     def _watch(self, name: str, uptime: Uptime) -> None:
         self._outposts.watch(self.rented[name], uptime)
-
-    def _clear_away(self, machine: OwnedMachine) -> None:
-        self._removals.add(removal := asyncio.create_task(machine.remove()))
-        removal.add_done_callback(self._removals.discard)

@@ -5,11 +5,12 @@ import logging
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from time import monotonic, time
 
 import msgspec
 
+from stoker.background import wait_at_most
 from stoker.pools.kubernetes.api.connection import Connection, pauses
 from stoker.pools.kubernetes.api.errors import ClusterError
 from stoker.pools.kubernetes.api.kinds import KINDS, Kind, Object
@@ -142,9 +143,7 @@ class Mirror:
                 pause = max(next(waits), error.retry_after) if is_starting else _REFUSED_SECONDS
             self._note_a_try()
             self._hurry.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._hurry.wait()
+            await wait_at_most(pause, self._hurry)
 
     async def _fill(self) -> None:
         self._noted.clear()

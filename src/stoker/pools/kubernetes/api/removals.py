@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from stoker.background import wait_at_most
 from stoker.pools.kubernetes.api.client import Api, mark_of
 from stoker.pools.kubernetes.api.connection import pauses
 from stoker.pools.kubernetes.api.errors import ClusterError
@@ -94,9 +95,7 @@ class Removals:
                     _log.warning("%s %s can't be removed yet. %s", removal.kind, removal.name, error)
                 pending.problem, pause = error, next(waits if error.is_passing else long_waits)
             pending.tried.set()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await pending.hurry.wait()
+            await wait_at_most(pause, pending.hurry)
         del self._pending[removal.kind, removal.name, removal.mark]
         self._changed()
         pending.tried.set()

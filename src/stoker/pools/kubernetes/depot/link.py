@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from time import monotonic
 from typing import TypeVar
 
+from stoker.background import wait_at_most
 from stoker.core.holdup import Holdup
 from stoker.pod import transfers, wire
 from stoker.pod.protocol import PROTOCOL
@@ -80,7 +81,7 @@ class Link:
             blocked_at = (blocked_at or monotonic()) if holdup and holdup.is_blocked else None
             if blocked_at and monotonic() > blocked_at + BLOCKED_SECONDS:
                 raise StartFailed(f"The depot, which holds the files for its pods, still waits for {holdup}")
-            await _at_most(1, changed)
+            await wait_at_most(1, changed)
         if as_applied and self._hello.protocol != PROTOCOL:
             raise StartFailed(
                 f"The pool's runtime image has Stoker {self._hello.version} with protocol {self._hello.protocol}, and "
@@ -142,7 +143,7 @@ class Link:
                 self._failure = f"Stoker failed with {type(error).__name__}. The server's log has the details."
             self._tell()
             pause = 0.2 if monotonic() > began + 30 else min(2 * pause + 0.2, 30 if self._failure else 5)
-            await _at_most(pause, self._hurry)
+            await wait_at_most(pause, self._hurry)
 
     async def _stay_with(self, pod: Object) -> None:
         """Returns once the connection has been cut, or could not be made."""
@@ -191,10 +192,3 @@ class Link:
     def _tell(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
-
-
-async def _at_most(seconds: float, event: asyncio.Event) -> None:
-    """Before Python 3.12, `wait_for` swallows a cancellation that comes together with the event."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()

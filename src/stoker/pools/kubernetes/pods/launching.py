@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
+from stoker.background import wait_at_most
 from stoker.core.holdup import Holdup
 from stoker.core.pods.belongings import claims_of, secret_names, secrets_of
 from stoker.core.pods.draft import Draft
@@ -151,9 +152,7 @@ async def _created(site: Site, pool: KubernetesPoolSpec, draft: Draft, on_holdup
                     on_holdup(over_quota(site, pool, str(error), monotonic() < left_at + _RECOUNT_SECONDS))
                 else:
                     on_holdup(Holdup("the cluster's API", str(error)))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await has_left.wait()
+            await wait_at_most(pause, has_left)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
 

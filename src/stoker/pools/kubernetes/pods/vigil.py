@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
 
+from stoker.background import wait_at_most
 from stoker.core.holdup import Holdup
 from stoker.core.pods.endings import DELETED, Ending, ending_of
 from stoker.core.pods.events import concerns, in_order
@@ -106,9 +107,7 @@ class Wait(Vigil):
             ),
         )
         soonest = min((moment - now for moment in moments if now < moment < math.inf), default=None)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(soonest):
-                await self._changed.wait()
+        await wait_at_most(soonest, self._changed)
         if self.pod and refusal_of(self.pod) is not None:
             await asyncio.sleep(_GATHERING_SECONDS)
         self._changed.clear()

@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+from stoker.background import Background
 from stoker.pools.kubernetes.servers.pod import Pod
 from stoker.pools.kubernetes.servers.record import Record
 from stoker.pools.kubernetes.servers.server import PodBerth
@@ -14,7 +15,7 @@ class Berths:
     def __init__(self, supplies: Supplies) -> None:
         self._supplies = supplies
         self._all: set[PodBerth] = set()
-        self._farewells: set[asyncio.Task[None]] = set()
+        self._farewells = Background()
 
     def names(self, site: Site) -> set[str]:
         """Also of those that are about to be made."""
@@ -31,11 +32,9 @@ class Berths:
 
     async def close(self) -> None:
         await asyncio.gather(*(berth.give_up() for berth in list(self._all)))
-        for farewell in self._farewells:
-            farewell.cancel()
+        self._farewells.cancel()
 
     def _on_gone(self, berth: PodBerth) -> None:
         self._all.discard(berth)
         if not berth.is_left:
-            self._farewells.add(farewell := asyncio.create_task(berth.running.see_off()))
-            farewell.add_done_callback(self._farewells.discard)
+            self._farewells.start(berth.running.see_off())

@@ -6,10 +6,11 @@ import json
 import time
 from collections.abc import Awaitable, Coroutine, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
+from stoker.background import Background
 from stoker.core.holdup import Holdup
 from stoker.core.masking import Mask
 from stoker.core.pods.endings import is_node_lost
@@ -34,7 +35,6 @@ from stoker.pools.kubernetes.tasks.waiting import APART, APART_SECONDS, has_fail
 from stoker.pools.tasks import Ending
 from stoker.spec.pool import KubernetesPoolSpec
 
-_T = TypeVar("_T")
 _RETRY_SECONDS, _LAST_TRIES = 5, 3
 
 
@@ -49,7 +49,7 @@ class Crew:
         self._site: Site | None = None
         self._making: asyncio.Task[None] | None = None
         self._is_settled = asyncio.Event()
-        self._background: set[asyncio.Task[Any]] = set()
+        self.background = Background()
         self._writing, self._merging = asyncio.Lock(), asyncio.Lock()
         crews[intent.name] = self
 
@@ -74,7 +74,7 @@ class Crew:
             except StartFailed as failure:
                 self.call_off(Ending(1, "unstarted", time.time(), str(failure)))
 
-        self._site, self._making = site, self.in_background(see_through())
+        self._site, self._making = site, self.background.start(see_through())
         self._making.add_done_callback(lambda _: making.close())  # it may be cancelled before its first step
         self._making.add_done_callback(lambda _: self._settle())
 
@@ -92,7 +92,7 @@ class Crew:
             self._settle()
 
         self.may_have_jobs = True
-        self.in_background(look())
+        self.background.start(look())
 
     async def until_made(self) -> Site | None:
         """None if it was called off with nothing there."""
@@ -106,7 +106,7 @@ class Crew:
             if self._making:
                 self._making.cancel()
             if self._is_settled.is_set():
-                self.in_background(self._withdraw())
+                self.background.start(self._withdraw())
 
     def stop_making(self, ending: Ending) -> None:
         if self._making and not self.intent.is_made:
@@ -183,17 +183,10 @@ class Crew:
         with suppress(OSError):
             await self.save()
 
-    def in_background(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
-        self._background.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._background.discard)
-        return task
-
     async def close(self) -> None:
         """Its pods go on."""
-        self._site, unfinished = None, list(self._background)
-        for task in unfinished:
-            task.cancel()
-        await asyncio.gather(*unfinished, return_exceptions=True)
+        self._site = None
+        await self.background.close()
 
     def _settle(self) -> None:
         if self._site is None:  # the server is stopping
@@ -202,9 +195,9 @@ class Crew:
             self.intent.called_off = Ending(1, "unstarted", time.time(), "Stoker itself failed.")
         self._is_settled.set()
         if self.intent.called_off:
-            self.in_background(self._withdraw())
+            self.background.start(self._withdraw())
         elif self.intent.is_gang:
-            self.in_background(self._keep_together(self._site))
+            self.background.start(self._keep_together(self._site))
 
     async def _withdraw(self) -> None:
         """A Job in which a rank has begun stays for that one's log."""

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
+from stoker.background import wait_at_most
 from stoker.core.pods.endings import is_node_lost
 from stoker.core.pods.status import name_of, node_of
 from stoker.pools.kubernetes.api import Object
@@ -45,9 +46,7 @@ class Sighting:
             yield
 
     async def next_change(self, patience: float | None = None) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                await self._changed.wait()
+        await wait_at_most(patience, self._changed)
         self._changed.clear()
 
     def _is_own(self, pod: Object) -> bool:

@@ -60,7 +60,7 @@ class PodTask:
         self._tunnels: dict[int, Tunnel] = {}
         self._listeners: list[Callable[[Holdup], None]] = []
         self._changed, self._is_past_waiting = asyncio.Event(), asyncio.Event()
-        self._life = crew.in_background(self._live())
+        self._life = crew.background.start(self._live())
 
     @property
     def pod(self) -> str | None:

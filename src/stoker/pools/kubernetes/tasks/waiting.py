@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
+from stoker.background import wait_at_most
 from stoker.core.holdup import Holdup
 from stoker.core.pods.status import name_of, statuses
 from stoker.core.pods.writing import as_pod
@@ -74,9 +74,7 @@ async def _until_it_has_a_pod(
                 await changed.wait()
                 ask_at = time.monotonic() + _ASK_AFTER_SECONDS
             elif time.monotonic() < ask_at:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(ask_at - time.monotonic()):
-                        await changed.wait()
+                await wait_at_most(ask_at - time.monotonic(), changed)
             else:
                 on_holdup(await _why_no_pod(seen, pool, job))
                 ask_at = time.monotonic() + _ASK_AGAIN_SECONDS

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
+from stoker.background import wait_at_most
 from stoker.core.machines.renting import RENEWAL_SECONDS, lease_end
 from stoker.pools.interface import StartFailed
 from stoker.pools.machines.interface import Unreachable
@@ -41,9 +42,7 @@ class Lease:
 
     async def _keep(self, renew: Renew) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_SECONDS if self.problem else RENEWAL_SECONDS):
-                    await self._is_due.wait()
+            await wait_at_most(_RETRY_SECONDS if self.problem else RENEWAL_SECONDS, self._is_due)
             self._is_due.clear()
             try:
                 await self._renew(renew)

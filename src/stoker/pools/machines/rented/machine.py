@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from stoker.background import wait_at_most
 from stoker.core.holdup import Holdup
 from stoker.core.machines.phases import departure_of, holdup_of
 from stoker.core.machines.rental import Difference, Order
@@ -244,9 +245,7 @@ class RentedMachine:
                 if not self._is_stirred.is_set():
                     self._is_settled.set()
                     self._is_settled.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(step.until - now, _NAP_SECONDS) + 0.001):
-                        await self._is_stirred.wait()
+                await wait_at_most(min(step.until - now, _NAP_SECONDS) + 0.001, self._is_stirred)
             elif step is Step.BOARD:
                 self.boarding.begin()
             else:

@@ -139,7 +139,7 @@ class JobBench(_Bench):
         self._project = sites.storage.trees / code.key if (code := blueprint.pins.code) else None
 
     def release(self) -> None:
-        self._sites.spawn(in_thread(remove_folder, self._scratch))
+        self._sites.background.start(in_thread(remove_folder, self._scratch))
 
     async def _gather(self, observer: Observer) -> None:
         if not self._pool.volume:

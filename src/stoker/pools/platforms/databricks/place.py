@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from stoker.background import wait_at_most
 from stoker.core.cost.bills import PoolBills
 from stoker.core.gpus.cards import Card
 from stoker.core.machines.holdings import Holding
@@ -44,7 +45,7 @@ class Databricks(Place):
     def set_pools(self, pools: Mapping[str, PoolSpec]) -> None:
         self._pools = dict(pools)
         self._has_news.set()
-        self._tidying = self._tidying or self._sites.spawn(self._keep_tidy())
+        self._tidying = self._tidying or self._sites.background.start(self._keep_tidy())
 
     async def survey(self, name: str, pool: PoolSpec) -> list[str]:
         assert isinstance(pool, DatabricksPoolSpec)
@@ -165,6 +166,4 @@ class Databricks(Place):
                     if not is_in_use and own.pool not in self._pools:
                         with suppress(CloudError, OSError):
                             await purge(sites, own)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_TIDYING_SECONDS):
-                    await self._has_news.wait()
+            await wait_at_most(_TIDYING_SECONDS, self._has_news)

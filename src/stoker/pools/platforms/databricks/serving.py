@@ -35,7 +35,7 @@ class Serving:
         try:
             await user.ready
         except BaseException:
-            await asyncio.shield(self._sites.spawn(self._let_go(switch, user)))
+            await asyncio.shield(self._sites.background.start(self._let_go(switch, user)))
             raise
         return self._berth_for(switch, user, observer)
 

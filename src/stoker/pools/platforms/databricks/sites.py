@@ -2,12 +2,10 @@
 
 import asyncio
 import hashlib
-from collections.abc import Coroutine
-from contextlib import suppress
 from functools import cached_property
 from time import monotonic
-from typing import Any
 
+from stoker.background import Background, wait_at_most
 from stoker.pools.billing import Tally
 from stoker.pools.clouds.envoy import Envoy
 from stoker.pools.clouds.errors import CloudError, Fault
@@ -38,7 +36,7 @@ class Sites:
         self.tally = Tally()
         self._envoys: dict[Access, Envoy[Workspace]] = {}
         self._offerings: dict[Access, tuple[float, Offering]] = {}
-        self._work: set[asyncio.Task[None]] = set()
+        self.background = Background()
 
     @cached_property
     def owner(self) -> str:
@@ -62,15 +60,8 @@ class Sites:
             volumes = [*(known.volumes if known else ()), *([volume] if volume else ())]
             self.used.put(SiteRecord(key=key, access=access, volumes=volumes))
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._work.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._work.discard)
-        return task
-
     async def close(self) -> None:
-        for task in (work := list(self._work)):
-            task.cancel()
-        await asyncio.gather(*work, return_exceptions=True)
+        await self.background.close()
         await asyncio.gather(*(envoy.close() for envoy in self._envoys.values()))
 
 
@@ -85,7 +76,5 @@ class Pace:
         self._hurried.set()
 
     async def pause(self, longest: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(longest, 0.2 + (monotonic() - self._since) / 10)):
-                await self._hurried.wait()
+        await wait_at_most(min(longest, 0.2 + (monotonic() - self._since) / 10), self._hurried)
         self._hurried.clear()

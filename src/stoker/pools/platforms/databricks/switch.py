@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from stoker.background import wait_at_most
 from stoker.core.cost.bills import Bill
 from stoker.core.holdup import Holdup
 from stoker.core.hosted.billing import hosted_bill
@@ -78,9 +79,7 @@ class Switch:
             self._save()
         if not self._users:
             self.look()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_LEAVING_SECONDS):
-                    await self._looked.wait()
+            await wait_at_most(_LEAVING_SECONDS, self._looked)
 
     async def close(self) -> None:
         """Stops it, without waiting for its replicas to let go."""
@@ -100,7 +99,7 @@ class Switch:
         self._looked = asyncio.Event()
         self._pace.hurry()
         if not self._keeping or self._keeping.done():
-            self._keeping = self._sites.spawn(self._keep())
+            self._keeping = self._sites.background.start(self._keep())
 
     async def _keep(self) -> None:
         while True:

@@ -42,7 +42,7 @@ class WorkspaceTask(ABC):
         if record.began_at:
             self._has_begun_or_ended.set()
         self._heard_at: float | None = None
-        self._life = sites.spawn(self._live())
+        self._life = sites.background.start(self._live())
         sites.tally.add(self)
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from stoker.background import Background
 from stoker.core.cost.bills import PoolBills
 from stoker.core.gpus.cards import Card
 from stoker.core.hosted.sagemaker import machine_for
@@ -46,7 +47,7 @@ class SageMaker(Place):
         self._pools: Mapping[str, PoolSpec] = {}
         self._tally = Tally()
         self._envoys: dict[Site, Envoy[Calls]] = {}
-        self._tending: set[asyncio.Task[None]] = set()
+        self._tending = Background()
         self._listed_at: dict[tuple[str, str], Site] = {}
 
     def set_pools(self, pools: Mapping[str, PoolSpec]) -> None:
@@ -110,9 +111,7 @@ class SageMaker(Place):
 
     async def close(self) -> None:
         """Its instances go on, and stop themselves."""
-        for tending in self._tending:
-            tending.cancel()
-        await asyncio.gather(*self._tending, return_exceptions=True)
+        await self._tending.close()
         for line in await asyncio.to_thread(still_billing, self.grounds.storage):
             self.grounds.event(line)
         await asyncio.gather(*(envoy.close() for envoy in self._envoys.values()))
@@ -142,8 +141,7 @@ class SageMaker(Place):
         event = observer.event if observer else lambda text: self.grounds.event(f"{record.wish.workload} {text}")
         task = InstanceTask(record, self._envoy(record.site), self._records, event)
         self._tally.add(task)
-        self._tending.add(task.tending)
-        task.tending.add_done_callback(self._tending.discard)
+        self._tending.start(task.tend())
         return task
 
     async def _delete(self, site: Site, name: str, home: str) -> None:

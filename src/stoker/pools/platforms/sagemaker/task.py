@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from stoker.background import wait_at_most
 from stoker.core.cost.bills import Bill, Seat
 from stoker.core.holdup import Holdup
 from stoker.core.hosted.billing import hosted_bill, hosted_seats, unseen_end
@@ -46,7 +47,6 @@ class InstanceTask:
         self._told: set[str] = set()
         if record.begun_at is not None:
             self._is_settled.set()
-        self.tending = asyncio.create_task(self._tend())
 
     @property
     def ports(self) -> Mapping[int, int]:
@@ -116,7 +116,8 @@ class InstanceTask:
         with suppress(OSError):
             await asyncio.to_thread(self._records.remove, self._record)
 
-    async def _tend(self) -> None:
+    async def tend(self) -> None:
+        """Returns once it has ended."""
         while not self._record.ending:
             self._has_news.clear()
             await self._note(is_stopping=self._is_stopping)
@@ -220,6 +221,4 @@ class InstanceTask:
 
     async def _pause(self) -> None:
         pause = min(max((time.monotonic() - self._news_at) / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(pause):
-                await self._has_news.wait()
+        await wait_at_most(pause, self._has_news)
