@@ -5,7 +5,7 @@ import itertools
 import os
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
@@ -60,6 +60,21 @@ class Envoy(Generic[_Api]):
         if self._process:
             self._process.end()
             await asyncio.wait([self._process.reading])
+
+
+class Envoys(Generic[_Api]):
+    """One for each place that is called, so that its callers share a process."""
+
+    def __init__(self) -> None:
+        self._all: dict[Hashable, Envoy[_Api]] = {}
+
+    def of(self, maker: str, *arguments: Hashable) -> Envoy[_Api]:
+        if (key := (maker, arguments)) not in self._all:
+            self._all[key] = Envoy(maker, *arguments)
+        return self._all[key]
+
+    async def close(self) -> None:
+        await asyncio.gather(*(envoy.close() for envoy in self._all.values()))
 
 
 class _Process:

@@ -6,13 +6,12 @@ from typing import ClassVar, Generic, TypeVar
 
 import msgspec
 
-from stoker.home import Storage, write_private
+from stoker.home import Storage
 from stoker.pools.clouds.owner import folder_of
 from stoker.pools.platforms.databricks.api import Access, Settings
+from stoker.pools.platforms.records import Records
 from stoker.pools.tasks import Ending, Log
 from stoker.spec.units import format_duration
-
-_FORMAT = 1
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -20,7 +19,6 @@ class Record(msgspec.Struct, kw_only=True):
 
     key: str  # names its file
     access: Access
-    format: int = _FORMAT
 
 
 class SiteRecord(Record, kw_only=True):
@@ -102,28 +100,20 @@ _Record = TypeVar("_Record", bound=Record)
 
 
 class Shelf(Generic[_Record]):
-    """Its writes block for a moment. They are rare, and nothing may overtake them."""
+    """Records that are also in memory. Its writes block for a moment. They are rare, and nothing may overtake them."""
 
     def __init__(self, root: Path, kind: type[_Record], on_problem: Callable[[str], None]) -> None:
-        self._folder = root / kind.shelf
-        self.by_key: dict[str, _Record] = {}
-        for file in sorted(self._folder.glob("*.json")):
-            try:
-                record = msgspec.json.decode(file.read_bytes(), type=kind)
-                if record.format > _FORMAT:
-                    raise ValueError("a newer Stoker wrote it")
-                self.by_key[record.key] = record
-            except (OSError, ValueError, msgspec.DecodeError) as error:
-                on_problem(f"could not read {file} ({error}). `stoker machines` shows what is left on Databricks")
+        self._records = Records(root / kind.shelf, kind)
+        self.by_key = {record.key: record for record in self._records.read(on_problem)}
 
     def put(self, record: _Record) -> _Record:
         """Raises OSError."""
-        write_private(self._folder / f"{record.key}.json", msgspec.to_builtins(record))
+        self._records.write(record.key, record)
         self.by_key[record.key] = record
         return record
 
     def drop(self, record: _Record) -> None:
-        (self._folder / f"{record.key}.json").unlink(missing_ok=True)
+        self._records.drop(record.key)
         self.by_key.pop(record.key, None)
 
 

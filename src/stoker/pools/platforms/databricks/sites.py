@@ -7,7 +7,7 @@ from time import monotonic
 
 from stoker.background import Background, wait_at_most
 from stoker.pools.billing import Tally
-from stoker.pools.clouds.envoy import Envoy
+from stoker.pools.clouds.envoy import Envoy, Envoys
 from stoker.pools.clouds.errors import CloudError, Fault
 from stoker.pools.clouds.owner import folder_of, owner_of
 from stoker.pools.place import Grounds
@@ -34,7 +34,7 @@ class Sites:
         self.used, self.tasks = Shelf(root, SiteRecord, self.event), Shelf(root, TaskRecord, self.event)
         self.clusters, self.serving = Shelf(root, ClusterRecord, self.event), Shelf(root, ServingRecord, self.event)
         self.tally = Tally()
-        self._envoys: dict[Access, Envoy[Workspace]] = {}
+        self._envoys = Envoys[Workspace]()
         self._offerings: dict[Access, tuple[float, Offering]] = {}
         self.background = Background()
 
@@ -43,9 +43,7 @@ class Sites:
         return owner_of(self.storage)
 
     def envoy(self, access: Access) -> Envoy[Workspace]:
-        if access not in self._envoys:
-            self._envoys[access] = Envoy("stoker.pools.platforms.databricks.sdk:SdkWorkspace", access)
-        return self._envoys[access]
+        return self._envoys.of("stoker.pools.platforms.databricks.sdk:SdkWorkspace", access)
 
     async def offering(self, access: Access, is_fresh: bool = False) -> Offering:
         """Raises CloudError."""
@@ -62,7 +60,7 @@ class Sites:
 
     async def close(self) -> None:
         await self.background.close()
-        await asyncio.gather(*(envoy.close() for envoy in self._envoys.values()))
+        await self._envoys.close()
 
 
 class Pace:

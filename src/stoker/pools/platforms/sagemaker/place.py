@@ -16,14 +16,22 @@ from stoker.core.models.payload import Program
 from stoker.core.pods.objections import Objection, Weight
 from stoker.home import Storage
 from stoker.pools.billing import Tally
-from stoker.pools.clouds.envoy import Envoy
+from stoker.pools.clouds.envoy import Envoy, Envoys
 from stoker.pools.clouds.errors import CloudError
-from stoker.pools.clouds.owner import folder_of, owner_of
+from stoker.pools.clouds.owner import owner_of
 from stoker.pools.interface import Blueprint, Inspector, Observer, StartFailed
 from stoker.pools.place import Grounds, Incurious, Place
 from stoker.pools.platforms.sagemaker.calls import Calls, Wish
 from stoker.pools.platforms.sagemaker.kernel import kernel_files
-from stoker.pools.platforms.sagemaker.records import Kept, Records, Site, Started, instance_name, still_billing
+from stoker.pools.platforms.sagemaker.records import (
+    Kept,
+    Site,
+    Started,
+    instance_name,
+    instance_records,
+    still_billing,
+    task_records,
+)
 from stoker.pools.platforms.sagemaker.script import script_for
 from stoker.pools.platforms.sagemaker.task import InstanceTask
 from stoker.pools.tasks import Order, Task, Workbench
@@ -42,11 +50,12 @@ _PRICES = (
 class SageMaker(Place):
     def __init__(self, grounds: Grounds) -> None:
         super().__init__(grounds)
-        self._owner, self._records = owner_of(grounds.storage), Records(folder_of(grounds.storage, "sagemaker"))
+        self._owner = owner_of(grounds.storage)
+        self._instances, self._tasks = instance_records(grounds.storage), task_records(grounds.storage)
         self._sites: set[Site] = set()
         self._pools: Mapping[str, PoolSpec] = {}
         self._tally = Tally()
-        self._envoys: dict[Site, Envoy[Calls]] = {}
+        self._envoys = Envoys[Calls]()
         self._tending = Background()
         self._listed_at: dict[tuple[str, str], Site] = {}
 
@@ -75,17 +84,17 @@ class SageMaker(Place):
         return _Workbench(partial(self._start, spec, blueprint, kernel, observer))
 
     async def found_tasks(self, on_problem: Callable[[str], None]) -> dict[str, Task]:
-        return {each.id: self._tend(each) for each in await asyncio.to_thread(self._records.all, Started, on_problem)}
+        return {each.id: self._tend(each) for each in await asyncio.to_thread(self._tasks.read, on_problem)}
 
     async def remove_volume(self, volume: str) -> None:
-        for kept in await asyncio.to_thread(self._records.all, Kept, self.grounds.event):
+        for kept in await asyncio.to_thread(self._instances.read, self.grounds.event):
             if kept.volume == volume:
                 await self._delete(kept.site, kept.name, self._owner)
-                await asyncio.to_thread(self._records.remove, kept)
+                await asyncio.to_thread(self._instances.drop, kept.id)
 
     async def holdings(self, on_problem: Callable[[str], None]) -> list[Holding]:
         problems: list[str] = []
-        kept, found = await asyncio.to_thread(self._records.all, Kept, problems.append), {}
+        kept, found = await asyncio.to_thread(self._instances.read, problems.append), {}
         wanted = {(each.site.region, each.name) for each in kept}
         for site in sorted(self._sites | {each.site for each in kept}, key=str):
             try:
@@ -95,10 +104,8 @@ class SageMaker(Place):
                 continue
             for each in holdings:  # where a record can't be read, none of ours is surely an orphan
                 is_wanted = each.home == self._owner and bool((each.place, each.id) in wanted or problems)
-                found[each.place, each.id], self._listed_at[each.place, each.id] = (
-                    replace(each, is_wanted=is_wanted),
-                    site,
-                )
+                found[each.place, each.id] = replace(each, is_wanted=is_wanted)
+                self._listed_at[each.place, each.id] = site
         for problem in problems:
             on_problem(problem)
         return list(found.values())
@@ -114,7 +121,7 @@ class SageMaker(Place):
         await self._tending.close()
         for line in await asyncio.to_thread(still_billing, self.grounds.storage):
             self.grounds.event(line)
-        await asyncio.gather(*(envoy.close() for envoy in self._envoys.values()))
+        await self._envoys.close()
 
     async def _start(
         self, spec: NotebookSpec, blueprint: Blueprint, kernel: dict[str, bytes], observer: Observer, order: Order
@@ -129,8 +136,9 @@ class SageMaker(Place):
             limits = limits_tag(order.idle_limit, ends_at)
             wish = Wish(name, spec.pool, blueprint.name, machine, pool.role, disk_gib, script, limits)
             record = Started(order.id, site, wish, tuple(str(log.folder) for log in order.logs), ends_at)
-            await asyncio.to_thread(self._records.put, Kept(site, name, volume))
-            await asyncio.to_thread(self._records.put, record)
+            kept = Kept(site, name, volume)
+            await asyncio.to_thread(self._instances.write, kept.id, kept)
+            await asyncio.to_thread(self._tasks.write, record.id, record)
         except SpecError as error:
             raise StartFailed(str(error)) from None
         except OSError as error:
@@ -139,7 +147,7 @@ class SageMaker(Place):
 
     def _tend(self, record: Started, observer: Observer | None = None) -> Task:
         event = observer.event if observer else lambda text: self.grounds.event(f"{record.wish.workload} {text}")
-        task = InstanceTask(record, self._envoy(record.site), self._records, event)
+        task = InstanceTask(record, self._envoy(record.site), self._tasks, event)
         self._tally.add(task)
         self._tending.start(task.tend())
         return task
@@ -151,10 +159,7 @@ class SageMaker(Place):
             raise StartFailed(str(error)) from None
 
     def _envoy(self, site: Site) -> Envoy[Calls]:
-        if site not in self._envoys:
-            maker = "stoker.pools.platforms.sagemaker.sdk:Sdk"
-            self._envoys[site] = Envoy(maker, site.region, site.profile, self._owner)
-        return self._envoys[site]
+        return self._envoys.of("stoker.pools.platforms.sagemaker.sdk:Sdk", site.region, site.profile, self._owner)
 
 
 @dataclass(frozen=True)

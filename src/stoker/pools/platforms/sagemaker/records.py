@@ -4,22 +4,15 @@ import hashlib
 import json
 import math
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import TypeVar
-
-import msgspec
 
 from stoker.core.hosted.sagemaker_steps import Stage
-from stoker.home import Storage, write_private
+from stoker.home import Storage
 from stoker.pools.clouds.owner import folder_of
+from stoker.pools.platforms.records import Records
 from stoker.pools.platforms.sagemaker.calls import Wish
 from stoker.pools.tasks import Ending
 from stoker.spec.units import format_duration
-
-_FORMAT = 1
-_Record = TypeVar("_Record", "Kept", "Started")
 
 
 @dataclass(frozen=True)
@@ -62,35 +55,17 @@ def instance_name(owner: str, volume: str) -> str:
     return f"stoker-{volume.rpartition('/')[2][:42].rstrip('-')}-{digest}"
 
 
-class Records:
-    def __init__(self, folder: Path) -> None:
-        self._folders = {Kept: folder / "instances", Started: folder / "tasks"}
+def instance_records(storage: Storage) -> Records[Kept]:
+    return Records(folder_of(storage, "sagemaker") / "instances", Kept)
 
-    def put(self, record: Kept | Started) -> None:
-        write_private(self._file(record), {"format": _FORMAT, **msgspec.to_builtins(record)})
 
-    def remove(self, record: Kept | Started) -> None:
-        self._file(record).unlink(missing_ok=True)
-
-    def all(self, sort: type[_Record], on_problem: Callable[[str], None]) -> list[_Record]:
-        found = []
-        for file in sorted(self._folders[sort].glob("*.json")):
-            try:
-                fields = json.loads(file.read_text())
-                if fields["format"] != _FORMAT:
-                    raise ValueError("it is from a newer version of Stoker")
-                found.append(msgspec.convert(fields, sort))
-            except (OSError, ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
-                on_problem(f"can't read {file}, which is about a SageMaker notebook instance: {error}")
-        return found
-
-    def _file(self, record: Kept | Started) -> Path:
-        return self._folders[type(record)] / f"{record.id}.json"
+def task_records(storage: Storage) -> Records[Started]:
+    return Records(folder_of(storage, "sagemaker") / "tasks", Started)
 
 
 def still_billing(storage: Storage) -> list[str]:
     """What to tell of each instance that a server has left on, in whole sentences."""
-    records = Records(folder_of(storage, "sagemaker")).all(Started, lambda _: None)
+    records = task_records(storage).read()
     now = time.time()
     left = (each for each in records if each.stage is not Stage.WANTED and not each.ending)
     return [_left_on(each, now) for each in left if each.ends_at is None or each.ends_at > now]

@@ -20,9 +20,10 @@ from stoker.host.logfiles import append
 from stoker.pools.clouds.envoy import Envoy
 from stoker.pools.clouds.errors import CloudError, Fault
 from stoker.pools.interface import StartFailed
+from stoker.pools.platforms.records import Records
 from stoker.pools.platforms.sagemaker.calls import Calls
 from stoker.pools.platforms.sagemaker.instance.warden import LOG
-from stoker.pools.platforms.sagemaker.records import Records, Started
+from stoker.pools.platforms.sagemaker.records import Started
 from stoker.pools.tasks import Ending, Process
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 30
@@ -33,7 +34,9 @@ class InstanceTask:
 
     pid = pod = None
 
-    def __init__(self, record: Started, envoy: Envoy[Calls], records: Records, event: Callable[[str], None]) -> None:
+    def __init__(
+        self, record: Started, envoy: Envoy[Calls], records: Records[Started], event: Callable[[str], None]
+    ) -> None:
         self.id, self.name, self.pool = record.id, record.wish.name, record.wish.pool
         self._record, self._envoy, self._records, self._event = record, envoy, records, event
         self._is_stopping = record.is_stopping
@@ -114,7 +117,7 @@ class InstanceTask:
 
     async def remove(self) -> None:
         with suppress(OSError):
-            await asyncio.to_thread(self._records.remove, self._record)
+            await asyncio.to_thread(self._records.drop, self.id)
 
     async def tend(self) -> None:
         """Returns once it has ended."""
@@ -217,7 +220,7 @@ class InstanceTask:
         if (record := replace(self._record, **changes)) != self._record:
             self._record, self._news_at = record, time.monotonic()
             with suppress(OSError):  # its first record is there, and a full disk must not keep it from stopping
-                await asyncio.to_thread(self._records.put, record)
+                await asyncio.to_thread(self._records.write, self.id, record)
 
     async def _pause(self) -> None:
         pause = min(max((time.monotonic() - self._news_at) / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)

@@ -10,8 +10,9 @@ from typing import Any
 from stoker.core.holdup import Holdup
 from stoker.pools.clouds.errors import CloudError
 from stoker.pools.interface import RecordEvent
+from stoker.pools.platforms.records import Records
 from stoker.pools.platforms.vertex.calls import Calls
-from stoker.pools.platforms.vertex.records import ModelRecord, Records
+from stoker.pools.platforms.vertex.records import ModelRecord
 from stoker.pools.platforms.vertex.sites import Sites
 
 

@@ -7,12 +7,12 @@ from functools import cached_property
 from stoker.core.holdup import Holdup
 from stoker.core.machines.holdings import HOME_TAG, POOL_TAG, WORKLOAD_TAG
 from stoker.home import Storage
-from stoker.pools.clouds.envoy import Envoy
+from stoker.pools.clouds.envoy import Envoy, Envoys
 from stoker.pools.clouds.errors import CloudError, Fault
 from stoker.pools.clouds.owner import folder_of, owner_of
 from stoker.pools.interface import StartFailed
+from stoker.pools.platforms.records import Records
 from stoker.pools.platforms.vertex.calls import Calls, Site
-from stoker.pools.platforms.vertex.records import Records
 
 _LONGEST_PAUSE = 15
 
@@ -28,7 +28,7 @@ class Sites:
         self.storage = storage
         self.folder = folder_of(storage, "vertex")
         self.used = Records(self.folder / "sites", Site)
-        self._envoys: dict[Site, Envoy[Calls]] = {}
+        self._envoys = Envoys[Calls]()
 
     @cached_property
     def owner(self) -> str:
@@ -41,9 +41,7 @@ class Sites:
         self.used.write(f"{site.region}-{site.project.replace(':', '-')}", site)
 
     def envoy(self, site: Site) -> Envoy[Calls]:
-        if site not in self._envoys:
-            self._envoys[site] = Envoy("stoker.pools.platforms.vertex.sdk:Sdk", site)
-        return self._envoys[site]
+        return self._envoys.of("stoker.pools.platforms.vertex.sdk:Sdk", site)
 
     async def make(
         self, site: Site, begin: Callable[[], Awaitable[str | None]], what: str, on_holdup: Callable[[Holdup], None]
@@ -79,4 +77,4 @@ class Sites:
             await asyncio.sleep(pause)
 
     async def close(self) -> None:
-        await asyncio.gather(*(envoy.close() for envoy in self._envoys.values()))
+        await self._envoys.close()
