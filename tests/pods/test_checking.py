@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 from stoker.checks.project import check_project
-from stoker.control.apply.planning import pool_differences
+from stoker.control.apply.differences import pool_differences
 from stoker.host import cards
 from stoker.manifests.nodes import cluster_of
 from stoker.manifests.part import Part

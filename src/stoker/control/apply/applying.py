@@ -10,9 +10,10 @@ from stoker import views
 from stoker.control.acting import cancel, runs_under
 from stoker.control.apply.defining import plan_definitions, source_of, written
 from stoker.control.apply.definition_checks import check_deploys, refused_as_applied, require_secrets, vet
+from stoker.control.apply.draft import Draft, Wishes
 from stoker.control.apply.dry_runs import endpoints_elsewhere, look_for_runtime_images, sound_out, tasks_elsewhere
 from stoker.control.apply.pinning import Pinner
-from stoker.control.apply.planning import Planner, Wishes
+from stoker.control.apply.planning import plan
 from stoker.control.apply.pools_elsewhere import prices_of, survey, survey_rented
 from stoker.control.apply.preflight import inspect
 from stoker.control.apply.revision_checks import check_names_and_ports, check_owners, check_room, check_secrets
@@ -96,22 +97,22 @@ class Applier:
         found.raise_any()
         payloads = await inspect(registry.services, versions, layout)
         async with registry.lock:
-            planner = self._plan(reading, pins, payloads, refused, found)
+            draft = self._plan(reading, pins, payloads, refused, found)
             found.raise_any()
-            require_secrets(registry, planner.update.definitions)
+            require_secrets(registry, draft.update.definitions)
             self._require_trees(reading, pins)
-            revisions = [each.record for each in planner.update.versions]
-            revisions += [each.revision for each in planner.update.definitions]
+            revisions = [each.record for each in draft.update.versions]
+            revisions += [each.revision for each in draft.update.definitions]
             await self._disk.require_room(pin for revision in revisions for pin in revision.pins.all())
-            removed = [registry.require(name) for name in planner.update.removed_workloads]
-            costs = estimates(registry, planner.update, planner.layout, self._control.meter.bills, time.time())
+            removed = [registry.require(name) for name in draft.update.removed_workloads]
+            costs = estimates(registry, draft.update, draft.layout, self._control.meter.bills, time.time())
             if not application.dry_run:
-                await self._commit(reading, planner)
+                await self._commit(reading, draft)
         if not application.dry_run:
             await cancel(runs_under(self._control, removed), who)
-        notes = [*surveyed, *notes, *planner.notes, *_cards_left_out(planner)]
-        notes += self._control.budgets.notes_for_a_plan(project, planner.update, planner.layout)
-        return views.Plan(project.project, planner.changes, notes, prices_of(planner.update, planner.layout), costs)
+        notes = [*surveyed, *notes, *draft.notes, *_cards_left_out(draft)]
+        notes += self._control.budgets.notes_for_a_plan(project, draft.update, draft.layout)
+        return views.Plan(project.project, draft.changes, notes, prices_of(draft.update, draft.layout), costs)
 
     def _plan(
         self,
@@ -120,43 +121,43 @@ class Applier:
         payloads: Mapping[str, Payload] | None,
         refused: Collection[str],
         found: Collector,
-    ) -> Planner:
+    ) -> Draft:
         """With no payloads, nothing remote has been looked up yet."""
         registry, application, project, who = self._registry, reading.application, reading.project, reading.who
         for name, spec in project.endpoints.items():
             check_secrets(registry, name, spec, who, found)
         check_owners(registry, project, reading.wishes.preview_of, who, found)
-        planner = Planner(registry, project, application.file, who, found)
-        planner.plan(pins, payloads or {}, reading.wishes)
+        draft = Draft(registry, project, application.file, who, found)
+        plan(draft, pins, payloads or {}, reading.wishes)
         if not (application.is_excerpt or reading.wishes.preview_of):
-            plan_server_keys(planner, registry, project, application.file, who, found)
-        plan_definitions(planner, registry, reading.definitions, refused)
-        own_ports, update = self._control.notebooks.own_ports(), planner.update
-        check_notebooks(registry, update.definitions, update.removed_workloads, own_ports, planner.layout.pools, found)
-        check_deploys(registry, project, planner.update.removed_workloads, who, found)
-        check_names_and_ports(registry, project.endpoints, planner.update.removed_workloads, found, planner.layout)
+            plan_server_keys(draft)
+        plan_definitions(draft, reading.definitions, refused)
+        own_ports, update = self._control.notebooks.own_ports(), draft.update
+        check_notebooks(registry, update.definitions, update.removed_workloads, own_ports, draft.layout.pools, found)
+        check_deploys(registry, project, draft.update.removed_workloads, who, found)
+        check_names_and_ports(registry, project.endpoints, draft.update.removed_workloads, found, draft.layout)
         if payloads is not None or found.mistakes or all(_is_local(project, name) for name in project.endpoints):
-            check_room(registry, self._control.tokens, planner.update, planner.layout, found)
-        return planner
+            check_room(registry, self._control.tokens, draft.update, draft.layout, found)
+        return draft
 
-    async def _vet(self, reading: _Reading, planner: Planner, found: Collector) -> None:
+    async def _vet(self, reading: _Reading, draft: Draft, found: Collector) -> None:
         """Only the definitions that change, unless the pools do."""
-        vetted = {each.name: each for each in planner.update.definitions}
-        if planner.update.pools:
+        vetted = {each.name: each for each in draft.update.definitions}
+        if draft.update.pools:
             vetted = {
                 each.name: self._registry.definitions.get(each.name, each) for each in reading.definitions
             } | vetted
         code = {pin.key for each in vetted.values() if _uses_cards(each) and (pin := each.revision.pins.code)}
         if not found.mistakes and (missing := self._disk.missing_trees(code)):
             raise MissingTrees(missing)  # even for a dry run, whose verdict would otherwise differ
-        found.mistakes += (await vet(self._control, list(vetted.values()), reading.who, planner.layout)).mistakes
+        found.mistakes += (await vet(self._control, list(vetted.values()), reading.who, draft.layout)).mistakes
 
     async def _sound_out(
-        self, reading: _Reading, versions: Sequence[Version], planner: Planner, found: Collector
+        self, reading: _Reading, versions: Sequence[Version], draft: Draft, found: Collector
     ) -> list[str]:
         """Only for what changes, or whose pool does: a cluster that is down holds up nothing else."""
-        services, layout, skips = self._registry.services, planner.layout, reading.application.skip_checks
-        changed, pools = {each.name for each in planner.update.definitions}, {p.name for p in planner.update.pools}
+        services, layout, skips = self._registry.services, draft.layout, reading.application.skip_checks
+        changed, pools = {each.name for each in draft.update.definitions}, {p.name for p in draft.update.pools}
         candidates = endpoints_elsewhere(services, versions, skips, layout)
         for each in reading.definitions:
             path = DEFINED_KINDS[each.record.kind].section, each.name
@@ -168,14 +169,14 @@ class Applier:
 
     def _versions_to_inspect(self, reading: _Reading, pins: Mapping[str, Pins]) -> tuple[list[Version], Layout]:
         """Only the endpoints that change."""
-        planner = Planner(self._registry, reading.project, reading.application.file, reading.who, Collector())
-        planner.plan(pins, {}, reading.wishes)
-        names = reading.project.endpoints.keys() - planner.known
-        versions = [each for each in planner.update.versions if each.record.workload in names]
+        draft = Draft(self._registry, reading.project, reading.application.file, reading.who, Collector())
+        plan(draft, pins, {}, reading.wishes)
+        names = reading.project.endpoints.keys() - draft.known
+        versions = [each for each in draft.update.versions if each.record.workload in names]
         code = {pin.key for each in versions if reads_the_project(each.spec) and (pin := each.record.pins.code)}
-        if planner.layout.cards() and (missing := self._disk.missing_trees(code)):
+        if draft.layout.cards() and (missing := self._disk.missing_trees(code)):
             raise MissingTrees(missing)  # even for a dry run, whose verdict would otherwise differ
-        return versions, planner.layout
+        return versions, draft.layout
 
     def _require_trees(self, reading: _Reading, pins: Mapping[str, Pins]) -> None:
         wanted = [*pins.values(), *(definition.revision.pins for definition in reading.definitions)]
@@ -183,12 +184,12 @@ class Applier:
         if not reading.application.dry_run and (missing := self._disk.missing_trees(keys)):
             raise MissingTrees(missing)
 
-    async def _commit(self, reading: _Reading, planner: Planner) -> None:
+    async def _commit(self, reading: _Reading, draft: Draft) -> None:
         registry = self._registry
         for name in reading.project.endpoints.keys() & registry.endpoints.keys():
             registry.endpoints[name].rollout.last_failed = None  # the file no longer asks for it
-        await registry.commit(planner.update)
-        for change in (change for change in planner.changes if change.action != "unchanged"):
+        await registry.commit(draft.update)
+        for change in (change for change in draft.changes if change.action != "unchanged"):
             what = f"revision {change.revision} applied" if change.revision else f"{change.action}d"
             news = f"{what} by {reading.who.holder}"
             if change.kind == KIND:
@@ -203,10 +204,10 @@ def _uses_cards(definition: Definition[DefinedSpec]) -> bool:
     return any(reads_the_project(task.as_command()) and task.gpu.count != 0 for task in tasks)
 
 
-def _cards_left_out(planner: Planner) -> Iterator[str]:
+def _cards_left_out(draft: Draft) -> Iterator[str]:
     names: dict[str, list[str]] = {}
-    for version in planner.update.versions:
-        if (need := version.need(planner.layout)) and (why := why_left_out(need, planner.layout.cards())):
+    for version in draft.update.versions:
+        if (need := version.need(draft.layout)) and (why := why_left_out(need, draft.layout.cards())):
             names.setdefault(why, []).append(version.record.workload)
     return (f"{listed(them)} {why}" for why, them in names.items())
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stoker import views
-from stoker.control.apply.planning import Planner, shown_setting
+from stoker.control.apply.differences import shown_setting
+from stoker.control.apply.draft import Draft
 from stoker.control.definition import Definition
 from stoker.control.errors import MissingTrees
-from stoker.control.registry import Registry
 from stoker.core.queue.dispatch import has_a_task_in, pools_elsewhere
 from stoker.snapshots.code import needs_snapshot
 from stoker.snapshots.place import Place
@@ -71,22 +71,20 @@ def written(
     return found
 
 
-def plan_definitions(
-    planner: Planner, registry: Registry, wanted: list[Definition[DefinedSpec]], refused: Collection[str]
-) -> None:
+def plan_definitions(draft: Draft, wanted: list[Definition[DefinedSpec]], refused: Collection[str]) -> None:
     """Those in `refused` fail the checks as they were applied, and are now to go without them."""
     for definition in wanted:
         name, kind = definition.name, definition.record.kind
-        if (applied := registry.definitions.get(name)) is None:
+        if (applied := draft.registry.definitions.get(name)) is None:
             details = [f"cron: {cron}"] if (cron := cron_of(definition.spec)) else []
-            planner.update.definitions.append(definition)
-            planner.changes.append(views.Change(name, kind, "create", details, 1))
+            draft.update.definitions.append(definition)
+            draft.changes.append(views.Change(name, kind, "create", details, 1))
         elif details := differences(applied, definition) or ["it goes without the checks"] * (name in refused):
             revised = _revised(applied, definition, "; ".join(details))
-            planner.update.definitions.append(revised)
-            planner.changes.append(views.Change(name, kind, "update", details, revised.revision.number))
+            draft.update.definitions.append(revised)
+            draft.changes.append(views.Change(name, kind, "update", details, revised.revision.number))
         else:
-            planner.changes.append(views.Change(name, kind, "unchanged"))
+            draft.changes.append(views.Change(name, kind, "unchanged"))
 
 
 def differences(old: Definition[DefinedSpec], new: Definition[DefinedSpec]) -> list[str]:

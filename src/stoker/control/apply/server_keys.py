@@ -1,30 +1,20 @@
 """Plans the top-level keys of stoker.yaml that hold for the whole server. Each belongs to one project."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
-
 from stoker import views
+from stoker.control.apply.differences import setting_differences
+from stoker.control.apply.draft import Draft
 from stoker.control.errors import NotFound
 from stoker.control.registry import Registry
-from stoker.spec.errors import Collector, SpecError
-from stoker.spec.project import SERVER_KEYS, Project, ServerSpec
-from stoker.store.records import ServerKeyRecord, TokenRecord
-
-if TYPE_CHECKING:
-    from stoker.control.apply.planning import Planner
+from stoker.spec.errors import SpecError
+from stoker.spec.project import SERVER_KEYS, ServerSpec
+from stoker.store.records import ServerKeyRecord
 
 KIND = "server"  # of their changes in a plan
 
 
-def plan_server_keys(
-    planner: "Planner",
-    registry: Registry,
-    project: Project,
-    file: Mapping[str, Any],
-    who: TokenRecord,
-    found: Collector,
-) -> None:
+def plan_server_keys(draft: Draft) -> None:
     """Call this only for a whole file, since a key that it lacks is removed."""
+    registry, project, who = draft.registry, draft.project, draft.who
     for key in SERVER_KEYS:
         written: ServerSpec | None = getattr(project, key)
         applied, record = registry.server_specs.get(key), registry.server_keys.get(key)
@@ -32,12 +22,12 @@ def plan_server_keys(
         if written == applied or (written is None and not is_own):
             continue
         if written is None and who.role != "admin":
-            planner.notes.append(f"The server keeps its `{key}`, which the file lacks. Only an admin may remove it.")
+            draft.notes.append(f"The server keeps its `{key}`, which the file lacks. Only an admin may remove it.")
         elif written is None:
-            planner.update.server_keys[key] = None
-            planner.changes.append(views.Change(key, KIND, "remove", differences(applied, None)))
+            draft.update.server_keys[key] = None
+            draft.changes.append(views.Change(key, KIND, "remove", setting_differences(applied, None)))
         else:
-            with found.at(key):
+            with draft.found.at(key):
                 if who.role != "admin":
                     raise SpecError(f"`{key}` holds for the whole server, so only an admin may set or change it.")
                 if record and not is_own:
@@ -46,17 +36,9 @@ def plan_server_keys(
                         "Leave it out here, or change it there."
                     )
                 _require_secrets(registry, written)
-                planner.update.server_keys[key] = ServerKeyRecord(project.project, file[key])
-                details = differences(applied, written)
-                planner.changes.append(views.Change(key, KIND, "update" if applied else "create", details))
-
-
-def differences(old: ServerSpec | None, new: ServerSpec | None) -> list[str]:
-    """Never from the documents, which may hold credentials."""
-    before, after = (spec.described() if spec else [] for spec in (old, new))
-    lines = [f"was: {line}" for line in before if line not in after]
-    lines += [f"{'now: ' * bool(old)}{line}" for line in after if line not in before]
-    return lines or ["a value that is not shown changes"]
+                draft.update.server_keys[key] = ServerKeyRecord(project.project, draft.file[key])
+                details = setting_differences(applied, written)
+                draft.changes.append(views.Change(key, KIND, "update" if applied else "create", details))
 
 
 def _require_secrets(registry: Registry, spec: ServerSpec) -> None:

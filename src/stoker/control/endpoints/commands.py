@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from stoker.control.access.tokens import Tokens, require_owner
-from stoker.control.apply.planning import next_version
+from stoker.control.apply.endpoint_planning import next_version
 from stoker.control.apply.revision_checks import check_names_and_ports, check_room, check_secrets
 from stoker.control.cost.budget_bars import refuse_if
 from stoker.control.disk import Disk

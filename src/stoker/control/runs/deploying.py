@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from stoker.control.apply.planning import next_version
+from stoker.control.apply.endpoint_planning import next_version
 from stoker.control.apply.preflight import inspect
 from stoker.control.apply.revision_checks import check_names_and_ports, check_room, check_secrets
 from stoker.control.apply.shipping import carrying_weights, target_of
