@@ -113,8 +113,5 @@ def _act(command: Callable[["Client"], "Workload"], needs_room: bool = False) ->
 
 
 def _settled(client: "Client", workload: "Workload") -> "Workload":
-    progress = Progress()
-    try:
+    with Progress() as progress:
         return client.wait(workload.name, lambda latest: progress.status(waiting_text(latest)))
-    finally:
-        progress.clear()

@@ -10,6 +10,7 @@ import typer
 
 from stoker.cli.progress import Progress
 from stoker.cli.text import fail, say
+from stoker.core.wording import counted
 from stoker.spec.units import format_size
 
 
@@ -25,7 +26,7 @@ def backup(file: Annotated[Path | None, typer.Argument(metavar="[FILE]", dir_oka
     with _working() as progress:
         count = write(home, file, progress.bytes)
     size = format_size(file.stat().st_size)
-    say(f"Wrote {file} ({size}) with {_workloads(count)}. It holds the secrets' values, so keep it private.")
+    say(f"Wrote {file} ({size}) with {counted(count, 'workload')}. It holds the secrets' values, so keep it private.")
     if left_out := [str(folder) for folder in (home.storage.runs, home.storage.notebooks) if any(folder.glob("*"))]:
         say(f"It leaves out runs' outputs and notebooks' files. To keep those, copy {' and '.join(left_out)}.")
 
@@ -40,11 +41,10 @@ def restore(
 
     with _working() as progress:
         count, aside = read(Home(), file, replace, progress.bytes)
-    say(f"Restored {_workloads(count)}. Start them with `stoker server`." + f" The old state is {aside}." * bool(aside))
-
-
-def _workloads(count: int) -> str:
-    return f"{count} workload{'s' * (count != 1)}"
+    say(
+        f"Restored {counted(count, 'workload')}. Start them with `stoker server`."
+        + f" The old state is {aside}." * bool(aside)
+    )
 
 
 @contextmanager
@@ -54,12 +54,9 @@ def _working() -> Iterator[Progress]:
     from stoker.home import HomeInUse
     from stoker.store.schema import StoreError
 
-    progress = Progress()
     try:
-        try:
+        with Progress() as progress:
             yield progress
-        finally:
-            progress.clear()
     except HomeInUse:
         fail("A server is running in this home. Stop it first, with `stoker server stop`.")
     except (StoreError, OSError, sqlite3.DatabaseError) as error:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from stoker.cli.options import parsed
 from stoker.cli.progress import Progress
 from stoker.cli.text import fail, note, say
 from stoker.spec.errors import Mistakes, SpecError
@@ -152,11 +153,8 @@ def _check_options(tag: str | None, push: bool, base: str | None, folder: Path |
     from stoker.spec.container import parse_image
 
     for option, reference in (("--tag", tag), ("--base", base)):
-        try:
-            if reference is not None:
-                parse_image(reference)
-        except SpecError as error:
-            raise typer.BadParameter(str(error), param_hint=option) from None
+        if reference is not None:
+            parsed(option, parse_image, reference)
     if "@" in (tag or ""):
         raise typer.BadParameter("A digest comes from the image. Give a name, as in acme/ranker:3.", param_hint="--tag")
     if push and folder:

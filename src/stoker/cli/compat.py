@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stoker.cli.text import AsJson, note, print_json, say
+from stoker.cli.options import misused, option
+from stoker.cli.text import AsJson, print_json, say
 from stoker.spec.errors import SpecError
 
 if TYPE_CHECKING:
@@ -16,29 +17,25 @@ if TYPE_CHECKING:
     from stoker.core.compat.model import Verdict
 
 
-def _option(metavar: str, words: str) -> Any:
-    return typer.Option(metavar=metavar, help=words)
-
-
 def compat(
     gpu: Annotated[
-        str | None, _option("CARD", "Such as L4, 2xA100-80GB, g6.xlarge or 8.9. The default is this machine's cards.")
+        str | None, option("CARD", "Such as L4, 2xA100-80GB, g6.xlarge or 8.9. The default is this machine's cards.")
     ] = None,
-    driver: Annotated[str | None, _option("V", "Such as 535.104.05, or the branch, 535.")] = None,
-    cloud: Annotated[str | None, _option("NAME", "aws, gcp or azure: fail if it has retired the card.")] = None,
-    nodes: Annotated[list[Path] | None, _option("FILE", "The cards of `kubectl get nodes -o yaml`.")] = None,
-    context: Annotated[str | None, _option("NAME", "The cards of this cluster's nodes.")] = None,
-    cuda: Annotated[str | None, _option("V", "A program built with this toolkit.")] = None,
-    torch: Annotated[str | None, _option("V", "Such as 2.13.0, or 2.13.0+cu126.")] = None,
-    tensorflow: Annotated[str | None, _option("V", "Such as 2.18.0.")] = None,
-    image: Annotated[str | None, _option("REF", "An image, by its tag and config. No layer is pulled.")] = None,
-    requirements: Annotated[list[Path] | None, _option("FILE", "What pip would install from it.")] = None,
-    env: Annotated[Path | None, _option("PATH", "A virtual or conda environment, or its python.")] = None,
-    dockerfile: Annotated[Path | None, _option("FILE", "The image that it would build.")] = None,
-    model: Annotated[str | None, _option("hf:ORG/NAME", "Whether its weights, or a folder's, fit.")] = None,
-    dtype: Annotated[str | None, _option("FORMAT", "That the model is loaded in, such as bfloat16.")] = None,
+    driver: Annotated[str | None, option("V", "Such as 535.104.05, or the branch, 535.")] = None,
+    cloud: Annotated[str | None, option("NAME", "aws, gcp or azure: fail if it has retired the card.")] = None,
+    nodes: Annotated[list[Path] | None, option("FILE", "The cards of `kubectl get nodes -o yaml`.")] = None,
+    context: Annotated[str | None, option("NAME", "The cards of this cluster's nodes.")] = None,
+    cuda: Annotated[str | None, option("V", "A program built with this toolkit.")] = None,
+    torch: Annotated[str | None, option("V", "Such as 2.13.0, or 2.13.0+cu126.")] = None,
+    tensorflow: Annotated[str | None, option("V", "Such as 2.18.0.")] = None,
+    image: Annotated[str | None, option("REF", "An image, by its tag and config. No layer is pulled.")] = None,
+    requirements: Annotated[list[Path] | None, option("FILE", "What pip would install from it.")] = None,
+    env: Annotated[Path | None, option("PATH", "A virtual or conda environment, or its python.")] = None,
+    dockerfile: Annotated[Path | None, option("FILE", "The image that it would build.")] = None,
+    model: Annotated[str | None, option("hf:ORG/NAME", "Whether its weights, or a folder's, fit.")] = None,
+    dtype: Annotated[str | None, option("FORMAT", "That the model is loaded in, such as bfloat16.")] = None,
     offline: Annotated[bool, typer.Option("--offline", help="Read no image's config, and ask no hub.")] = False,
-    insecure_registry: Annotated[list[str] | None, _option("HOST", "A registry that has no TLS.")] = None,
+    insecure_registry: Annotated[list[str] | None, option("HOST", "A registry that has no TLS.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Will this build run on this card? With no build, show those that do."""
@@ -55,8 +52,7 @@ def compat(
         builds = {is_arm: sources.builds(is_arm) for is_arm in {host.target.is_arm for host in hosts}}
         weights = None if model is None else sources.weights(model, dtype)
     except SpecError as problem:
-        note(f"Error: {problem}")
-        raise typer.Exit(2) from None
+        misused(problem)
     is_unread, today = model is not None and weights is None, date.today()
     verdicts = [(host, judge_host(host, builds[host.target.is_arm], weights, is_unread, today)) for host in hosts]
     (_print_json if as_json else _print)(verdicts, list(dict.fromkeys(sources.notes)))

@@ -2,12 +2,13 @@
 
 import sys
 import time
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 from stoker.cli.connect import complete_name, connected
-from stoker.cli.text import AsJson, note, say
+from stoker.cli.options import misused, option
+from stoker.cli.text import AsJson, say
 from stoker.spec.errors import SpecError, did_you_mean, shown
 
 if TYPE_CHECKING:
@@ -17,19 +18,15 @@ _PERIODS = "today, yesterday, week, month (the default), last-month, year, 24h, 
 _GROUPINGS = "workload (the default), step, owner, project, pool, machine, card, hour, day or month."
 
 
-def _option(metavar: str, words: str) -> Any:
-    return typer.Option(metavar=metavar, help=words)
-
-
 def cost(
     name: Annotated[
         str | None, typer.Argument(metavar="NAME", help="Only this workload.", autocompletion=complete_name)
     ] = None,
     period: Annotated[str | None, typer.Option("--period", metavar="PERIOD", help=_PERIODS)] = None,
-    since: Annotated[str | None, _option("TIME", "From this date or time, as in 2026-11-03T14:00.")] = None,
-    until: Annotated[str | None, _option("TIME", "Up to this time, or to the end of this date.")] = None,
-    by: Annotated[str | None, _option("GROUP", _GROUPINGS)] = None,
-    pool: Annotated[str | None, _option("NAME", "Only this pool.")] = None,
+    since: Annotated[str | None, option("TIME", "From this date or time, as in 2026-11-03T14:00.")] = None,
+    until: Annotated[str | None, option("TIME", "Up to this time, or to the end of this date.")] = None,
+    by: Annotated[str | None, option("GROUP", _GROUPINGS)] = None,
+    pool: Annotated[str | None, option("NAME", "Only this pool.")] = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the table's lines as CSV.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -47,8 +44,7 @@ def cost(
         parse_period(period, since, until, time.time())  # here too, so that it counts as bad usage
         grouping = _grouping(by or "workload")
     except SpecError as problem:
-        note(f"Error: {problem}")
-        raise typer.Exit(2) from None
+        misused(problem)
     with connected() as client:
         found = client.cost(period, since=since, until=until, by=grouping, pool=pool, workload=name, advice=not as_csv)
     if as_json:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stoker.cli.options import parsed
 from stoker.cli.progress import Progress
 from stoker.cli.text import AsJson, print_json, say
 from stoker.core.wording import counted
-from stoker.spec.errors import SpecError
 
 if TYPE_CHECKING:
     from stoker.host.survey.machine import Survey
@@ -28,16 +28,10 @@ def doctor(
     from stoker.host.survey.machine import survey
     from stoker.host.survey.trials import find_python
 
-    try:
-        interpreter = sys.executable if python is None else find_python(python)
-    except SpecError as error:
-        raise typer.BadParameter(str(error), param_hint="--python") from None
-    progress = Progress()
-    progress.hint("Asking the driver, the container engine and torch")
-    try:
+    interpreter = sys.executable if python is None else parsed("--python", find_python, python)
+    with Progress() as progress:
+        progress.hint("Asking the driver, the container engine and torch")
         found = asyncio.run(survey(interpreter, date.today()))
-    finally:
-        progress.clear()
     print_json(_as_json(found)) if as_json else _print(found)
     raise typer.Exit(any(check.status == "error" for check in found.checks))
 

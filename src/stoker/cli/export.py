@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stoker.cli.options import parsed
 from stoker.cli.text import fail, note
 from stoker.exporting.formats import FORMATS, MODULES, writer
 from stoker.spec.errors import Mistakes, SpecError, did_you_mean, shown
@@ -96,10 +97,9 @@ def _format(text: str) -> str:
 def _images(options: list[str]) -> dict[str, str]:
     from stoker.spec.container import parse_image
 
-    try:
-        return {part: parse_image(image) for part, _, image in (each.rpartition("=") for each in options)}
-    except SpecError as error:
-        raise typer.BadParameter(str(error), param_hint="--image") from None
+    return {
+        part: parsed("--image", parse_image, image) for part, _, image in (each.rpartition("=") for each in options)
+    }
 
 
 def _require_parts(name: str, parts: set[str], images: dict[str, str]) -> None:

@@ -8,7 +8,7 @@ import typer
 
 from stoker.cli.connect import Name, connected
 from stoker.cli.runs import print_parts, print_run, run_unless_a_workload
-from stoker.cli.text import AsJson, local_time, print_json, print_table, say
+from stoker.cli.text import AsJson, local_time, print_facts, print_json, print_table, say, short_id
 from stoker.spec.units import format_duration, format_size
 
 if TYPE_CHECKING:
@@ -66,11 +66,9 @@ def show(name: Name, as_json: AsJson = False) -> None:
         "Last start": wake and f"{format_duration(wake.seconds)}, from {wake.source}",
         "Rollout": _rollout(workload),
     }
-    for label, value in facts.items():
-        if value:
-            say(f"{label:12}{value}")
+    print_facts(facts)
     for card, why in workload.unusable_gpus.items():
-        say(f"{'Never on':12}{card if card.startswith('SIM-') else card[:12]}: {why}")
+        say(f"{'Never on':12}{short_id(card)}: {why}")
     if run:
         print_parts(run)
     if current:
@@ -115,8 +113,7 @@ def _device(workload: "Workload") -> str:
         return "cpu" if workload.device == "cpu" else "-"
     if workload.gpus[0].startswith("SIM-"):
         return f"{','.join(workload.gpus)}(simulated)"
-    shortened = (card[:12] if card.startswith("GPU-") else card for card in workload.gpus)  # as in nvidia-smi -L
-    return "cpu" if workload.device == "cpu" else ",".join(shortened)
+    return "cpu" if workload.device == "cpu" else ",".join(map(short_id, workload.gpus))
 
 
 def _hours(workload: "Workload") -> str | None:

@@ -75,13 +75,10 @@ def orphans(
     as_json: AsJson = False,
 ) -> None:
     """List what this server has tagged at clouds and platforms, and no longer has any use for."""
-    progress = Progress()
     with connected() as client:
-        progress.hint("asking the providers")
-        try:
+        with Progress() as progress:
+            progress.hint("asking the providers")
             found = client.orphans(home=home)
-        finally:
-            progress.clear()
         if not as_json:
             _print_orphans(found)
         if remove and found.orphans:
@@ -169,8 +166,7 @@ def _of(client: "Client", pool: str) -> "Machine | None":
 
 def _follow(client: "Client", pool: str, doomed: str | None) -> "Machine | None":
     """Until the provider says that it has been done."""
-    progress = Progress()
-    try:
+    with Progress() as progress:
         while (machine := _of(client, pool)) and machine.state in ("stopping", "deleting"):
             if doomed and machine.id != doomed:
                 break
@@ -179,8 +175,6 @@ def _follow(client: "Client", pool: str, doomed: str | None) -> "Machine | None"
             progress.status(f"{pool}: {machine.state}")
             time.sleep(0.2)
         return machine
-    finally:
-        progress.clear()
 
 
 def _confirm(question: str) -> None:

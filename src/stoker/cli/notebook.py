@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stoker.cli.connect import complete_name, connected_or_started
+from stoker.cli.options import option
 from stoker.cli.progress import Progress
 from stoker.cli.text import AsJson, fail, note, print_json, say
 
 if TYPE_CHECKING:
     from stoker.views import Workload
-
-
-def _text(metavar: str, description: str) -> Any:
-    return typer.Option(metavar=metavar, help=description, show_default=False)
 
 
 def notebook(
@@ -26,14 +23,14 @@ def notebook(
             metavar="[NAME]", help="By default, your own.", autocompletion=complete_name, show_default=False
         ),
     ] = None,
-    gpu: Annotated[str | None, _text("CARDS", "Such as 1, 2GiB or A100:2. By default, none.")] = None,
-    pool: Annotated[str | None, _text("POOL", "Where it runs.")] = None,
-    image: Annotated[str | None, _text("IMAGE", "Run in a container that has JupyterLab.")] = None,
-    requirements: Annotated[str | None, _text("FILE", "Run in an environment of its own.")] = None,
-    sleep_after: Annotated[str | None, _text("TIME", "Idle time before it sleeps. By default, 30m.")] = None,
-    schedule: Annotated[str | None, _text("HOURS", "Such as 'Mon-Fri 08:00-18:00 Europe/Berlin'.")] = None,
-    expires: Annotated[str | None, _text("TIME", "Remove it after this long. Its files are kept.")] = None,
-    port: Annotated[list[str] | None, _text("N", "Another server's, such as TensorBoard's 6006.")] = None,
+    gpu: Annotated[str | None, option("CARDS", "Such as 1, 2GiB or A100:2. By default, none.")] = None,
+    pool: Annotated[str | None, option("POOL", "Where it runs.")] = None,
+    image: Annotated[str | None, option("IMAGE", "Run in a container that has JupyterLab.")] = None,
+    requirements: Annotated[str | None, option("FILE", "Run in an environment of its own.")] = None,
+    sleep_after: Annotated[str | None, option("TIME", "Idle time before it sleeps. By default, 30m.")] = None,
+    schedule: Annotated[str | None, option("HOURS", "Such as 'Mon-Fri 08:00-18:00 Europe/Berlin'.")] = None,
+    expires: Annotated[str | None, option("TIME", "Remove it after this long. Its files are kept.")] = None,
+    port: Annotated[list[str] | None, option("N", "Another server's, such as TensorBoard's 6006.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start your JupyterLab, and print its address with its token. Options replace all of its earlier ones."""
@@ -77,6 +74,6 @@ def _show(progress: Progress, workload: "Workload") -> None:
 
 def _state_of(workload: "Workload") -> str:
     name, cards = workload.name, f" on {', '.join(workload.gpus)}" * bool(workload.gpus)
-    if workload.state == "closed":
+    if workload.state == "closed" and workload.opens_at:  # a spent budget closes it too
         return f"{name} is closed until {workload.opens_at}. `stoker start {name}` opens it now."
     return f"{name} is {workload.state}{cards}{f': {workload.detail}' * bool(workload.detail)}"

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from stoker.cli.options import misused, option
 from stoker.cli.text import AsJson, fail, note, print_json, print_table, say
 from stoker.spec.errors import SpecError
 
@@ -18,15 +19,11 @@ _HEADING = ("CLOUD", "MACHINE", "CARDS", "CORES", "MEMORY", "LOCAL DISK", "AN HO
 _FOOT = "On-demand list prices in USD. Other regions differ, spot costs less, and disks and addresses are extra."
 
 
-def _option(metavar: str, words: str) -> Any:
-    return typer.Option(metavar=metavar, help=words)
-
-
 def offers(
-    gpu: Annotated[str, _option("CARDS", "At least these: A100:8, L4, 4, or a card's memory, as in 40GiB.")] = "1",
-    cloud: Annotated[list[str] | None, _option("NAME", "aws, gcp or azure. By default, the first two.")] = None,
+    gpu: Annotated[str, option("CARDS", "At least these: A100:8, L4, 4, or a card's memory, as in 40GiB.")] = "1",
+    cloud: Annotated[list[str] | None, option("NAME", "aws, gcp or azure. By default, the first two.")] = None,
     cpu: Annotated[int | None, typer.Option(metavar="N", min=1, help="At least so many cores.")] = None,
-    memory: Annotated[str | None, _option("SIZE", "At least so much host memory, as in 64GiB.")] = None,
+    memory: Annotated[str | None, option("SIZE", "At least so much host memory, as in 64GiB.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare the clouds' GPU machines, cheapest first. It needs no server and no account."""
@@ -53,12 +50,11 @@ def offers(
         fail(_why_none(request, clouds))
 
 
-def _read(option: str, parse: Callable[[str], _Value], text: str) -> _Value:
+def _read(name: str, parse: Callable[[str], _Value], text: str) -> _Value:
     try:
         return parse(text)
     except SpecError as problem:
-        note(f"Error: {option}: {problem}")
-        raise typer.Exit(2) from None
+        misused(f"{name}: {problem}")
 
 
 def _parse_cards(text: str) -> "GpuRequest":

@@ -18,6 +18,12 @@ class Progress:
         self._last: tuple[str, str] = ("", "")
         self._last_at = 0.0
 
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
+
     def bytes(self, what: str, done: int, total: int) -> None:
         if total < _WORTH_A_BAR:
             return
@@ -42,7 +48,7 @@ class Progress:
         """Call this before printing anything else."""
         if self._is_drawn:
             write(sys.stderr, "\r\x1b[K")
-            self._is_drawn = False
+            self._is_drawn, self._last = False, (self._last[0], "")  # so that the same text is drawn again
 
     def _show(self, what: str, text: str, is_due: bool) -> None:
         now, pause = time.monotonic(), 0.1 if self._redraws else 2

@@ -9,7 +9,7 @@ import typer
 
 from stoker.cli.connect import complete_name, connected
 from stoker.cli.progress import Progress
-from stoker.cli.text import AsJson, local_time, note, print_json, print_table, say
+from stoker.cli.text import AsJson, local_time, note, print_facts, print_json, print_table, say, short_id
 from stoker.client.errors import StokerError
 from stoker.core.wording import counted
 from stoker.spec.units import format_duration
@@ -78,14 +78,11 @@ def fetch(
     """Copy what a run wrote to $STOKER_OUTPUT into a new folder."""
     from stoker.client import fetching
 
-    progress = Progress()
     with connected() as client:
         found = client.run(run)
         folder = folder or Path(found.label.replace("#", "-") + "-checkpoint" * checkpoint)
-        try:
+        with Progress() as progress:
             count = fetching.fetch(client, str(found.id), folder, checkpoint, progress.bytes)
-        finally:
-            progress.clear()
     if count:
         say(f"Fetched {counted(count, 'file')} of {found.label} to {folder}.")
     else:
@@ -123,9 +120,7 @@ def print_run(run: "Run") -> None:
         "Command": run.command,
         "Parameters": " ".join(f"{name}={value!r}" for name, value in run.parameters.items()),
     }
-    for label, value in facts.items():
-        if value:
-            say(f"{label:12}{value}")
+    print_facts(facts)
     print_parts(run)
 
 
@@ -161,4 +156,4 @@ def on_cards(cards: list[str]) -> str:
 
 def _cards(cards: list[str]) -> str:
     is_simulated = any(card.startswith("SIM-") for card in cards)
-    return f"{','.join(cards)} (simulated)" if is_simulated else ",".join(card[:12] for card in cards)
+    return f"{','.join(cards)} (simulated)" if is_simulated else ",".join(map(short_id, cards))

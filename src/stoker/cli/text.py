@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated, NoReturn, TextIO
@@ -52,6 +52,18 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def print_facts(facts: Mapping[str, object]) -> None:
+    """Those that are empty are left out."""
+    for label, value in facts.items():
+        if value:
+            say(f"{label:12}{value}")
+
+
+def short_id(card: str) -> str:
+    """A UUID is known by its start. Other ids, such as a pool's, differ only at their end."""
+    return card[:12] if card.startswith("GPU-") else card
 
 
 def local_time(iso_time: str) -> str:
