@@ -72,7 +72,9 @@ def test_it_works_under_serve(tmp_path):
     server = Server(tmp_path, write_model(tmp_path, "def predict(instances): return instances"))
     try:
         address = server.ready().api()
-        cost = Client(address["url"], address["token"]).cost(workload="m")
+        client = Client(address["url"], address["token"])
+        cost = client.cost(workload="m")
+        assert not client.server().keeps_state
     finally:
         server.stop()
 

@@ -181,6 +181,27 @@ def test_with_no_price_the_table_is_in_hours():
     assert "Always on" not in text
 
 
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("sleep_after: 2m", "Pass this to `stoker serve`. It helps. --sleep-after 2m"),
+        ("gpu: {memory: 2GiB}", "Pass this to `stoker serve`. It helps. --gpu 2GiB"),
+        (
+            "replicas: 0",
+            "endpoints.m in a stoker.yaml, and apply that in place of `stoker serve`. It helps. replicas: 0",
+        ),
+    ],
+)
+def test_under_serve_advice_names_its_options(line, said):
+    waste = Waste("m was idle.", None, 1, "m", "local", "Set this under endpoints.m. It helps.", line, False)
+
+    text = " ".join(describe(replace(cost_of(UNPRICED), waste=[waste]), NOW, is_under_serve=True).split())
+
+    assert said in text
+    assert "For money, use `stoker server`" in text
+    assert "give a card-hour's price" not in text
+
+
 def test_long_names_fit_and_stay_text():
     names = [f"\x1b]0;{'long-' * 12}{end}" for end in "ab"]
     text = describe(cost_of([entry(VM._replace(payer=Payer(name)), Use.BUSY, 9000, 7200) for name in names]), NOW)

@@ -175,6 +175,8 @@ def test_a_notebook_has_one_cluster_that_always_stops_by_itself(apply, server, w
     assert len(workspace.sent("clusters/create")) == 1
     said = server.run("notebook", "mine", "--pool", "lake", "--gpu", "T4", "--image", lab["image"])
     assert said.index("on Databricks for a price that Stoker does not know") < said.index("mine is running")
+    assert "lab: removed. Files on its node are gone. Its terminated cluster is kept" in server.run("rm", "lab")
+    assert key in workspace.clusters
     server.run("rm", "lab", "mine", "--purge")
     assert not workspace.leftovers
 

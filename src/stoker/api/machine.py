@@ -14,8 +14,10 @@ _VERSION = version("stoker")
 
 
 @router.get("/server")
-async def get_server(control: AnyControl, gateway: GatewayUrl, who: Who) -> views.Server:
-    return views.Server(_VERSION, gateway, control.limits.gateway_needs_token, who.holder, who.role)
+async def get_server(control: AnyControl, context: ServerContext, gateway: GatewayUrl, who: Who) -> views.Server:
+    return views.Server(
+        _VERSION, gateway, control.limits.gateway_needs_token, who.holder, who.role, context.keeps_state
+    )
 
 
 @router.post("/server/stop", status_code=204)

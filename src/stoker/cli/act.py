@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from stoker.views import Workload
 
 
-_KEPT = {"job": "Its runs' outputs", "pipeline": "Its runs' outputs", "notebook": "Its files"}
-
-
 def _duration(text: str | None) -> str | None:
     try:
         return text if text is None or parse_duration(text) else None
@@ -85,17 +82,23 @@ def rm(
 ) -> None:
     """Remove workloads, once their requests are answered and their runs are cancelled."""
     with connected() as client:
-        kinds = {workload.name: workload.kind for workload in client.workloads()}
+        known = {workload.name: workload for workload in client.workloads()}
         # Names that the server does not list go first, so that a misspelt one removes no workload.
-        for name in sorted(dict.fromkeys(names), key=lambda name: name in kinds):
-            if name in kinds or not is_a_run(name):
+        for name in sorted(dict.fromkeys(names), key=lambda name: name in known):
+            if name in known or not is_a_run(name):
                 client.remove(name, purge=purge)
             elif purge:
                 client.remove_run(name)
             else:
                 fail(f"Removing {client.run(name).label} also removes its output. To do that, add --purge.")
-            kept = None if purge else _KEPT.get(kinds.get(name, ""))
-            say(f"{name}: removed" + f". {kept} are kept until `stoker rm --purge {name}`." * bool(kept))
+            kept = _kept(known[name]) if name in known and not purge else None
+            say(f"{name}: removed" + f". {kept} kept until `stoker rm --purge {name}`." * bool(kept))
+
+
+def _kept(workload: "Workload") -> str | None:
+    if workload.kind == "notebook":
+        return "Files on its node are gone. Its terminated cluster is" if workload.loses_files else "Its files are"
+    return "Its runs' outputs are" if workload.kind in ("job", "pipeline") else None
 
 
 def _act(command: Callable[["Client"], "Workload"], needs_room: bool = False) -> None:

@@ -47,12 +47,13 @@ def cost(
         misused(problem)
     with connected() as client:
         found = client.cost(period, since=since, until=until, by=grouping, pool=pool, workload=name, advice=not as_csv)
+        is_under_serve = not client.server().keeps_state
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(found), indent=2).decode())
     elif as_csv:
         cost_csv.write(found, sys.stdout)
     else:
-        say(cost_text.describe(found, time.time(), pool, name))
+        say(cost_text.describe(found, time.time(), pool, name, is_under_serve))
 
 
 def _grouping(text: str) -> "Grouping":

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from stoker.cli.cost_table import PARTLY_PRICED, SIMULATED, WIDTH, amount, is_partly_priced, table
+from stoker.cli.cost_under_serve import reworded
 from stoker.core.wording import listed
 from stoker.views.cost import Budget, Cost, Proposal, Waste
 
@@ -13,14 +14,20 @@ _LABEL = 15
 _MOST_SHOWN = 3  # of the wastes, and of the proposals
 
 
-def describe(cost: Cost, now: float, pool: str | None = None, workload: str | None = None) -> str:
+def describe(
+    cost: Cost, now: float, pool: str | None = None, workload: str | None = None, is_under_serve: bool = False
+) -> str:
+    cost = reworded(cost) if is_under_serve else cost
     scope = "".join([f" of {workload}" if workload else "", f" in the pool {pool}" if pool else ""])
     title = _wrapped(f"Cost{scope}, {_period(cost, now)} (UTC)")
     if cost.total or cost.gpu_hours.total:
         unit = "In GPU-hours, as there is no price" if cost.total is None else "List-price estimates, not a bill"
-        parts = [[*title, f"{unit}{_of_simulated_cards(cost)}."], table(cost), _notes(cost)]
+        parts = [[*title, f"{unit}{_of_simulated_cards(cost)}."], table(cost), _notes(cost, is_under_serve)]
     else:
-        parts = [[*title, "The ledger has no time on a GPU or a rented machine for this."], _notes(cost)]
+        parts = [
+            [*title, "The ledger has no time on a GPU or a rented machine for this."],
+            _notes(cost, is_under_serve),
+        ]
     parts += [_savings(cost, workload), _waste(cost.waste), _proposals(cost.proposals), _budgets(cost.budgets)]
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
 
@@ -45,14 +52,16 @@ def _of_simulated_cards(cost: Cost) -> str:
     return ". It includes simulated cards" * (cost.is_simulated and not _is_marked(cost))
 
 
-def _notes(cost: Cost) -> Iterator[str]:
+def _notes(cost: Cost, is_under_serve: bool) -> Iterator[str]:
     pools = cost.unpriced_pools
     if _is_marked(cost):
         yield f"{SIMULATED} Includes simulated cards."
     if is_partly_priced(cost):
         why = f"with no price, in {listed(pools)}" if pools else "that had no price at the time"
         yield from _wrapped(f"Leaves out {_hours(cost.gpu_hours.unpriced)} (h) {why}.", f"{PARTLY_PRICED} ")
-    if pools:
+    if pools and is_under_serve:
+        yield from _wrapped("`stoker serve` takes no price and keeps no history. For money, use `stoker server`.")
+    elif pools:
         line = f"`pools: {{{pools[0]}: {{price: 0.40}}}}`"
         yield from _wrapped(f"To see money from now on, give a card-hour's price in stoker.yaml, as in {line}.")
     if cost.is_widened:

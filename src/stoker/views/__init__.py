@@ -66,6 +66,7 @@ class Workload:
     due_at: str | None = None  # the next time of its cron
     pods: list[str] = field(default_factory=list)  # of an endpoint's replicas in a cluster
     preview_of: str | None = None  # the endpoint that it is a preview of
+    loses_files: bool = False  # a notebook whose node takes them along at each stop
 
 
 @dataclass(frozen=True)
@@ -298,6 +299,7 @@ class Server:
     needs_token: bool  # on the gateway
     holder: str  # of the token that asked
     role: Role
+    keeps_state: bool = True  # false for `stoker serve`, which reads no stoker.yaml
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from stoker.gateway.notebooks.door import Door
 from stoker.gateway.route import Refusal
 from stoker.pools.tasks import Log, Task
 from stoker.spec.notebook import NotebookSpec
+from stoker.spec.places.databricks import DatabricksPoolSpec
 from stoker.store import notebooks
 from stoker.store.notebooks import NotebookRecord
 
@@ -65,6 +66,11 @@ class Notebook:
         if not (self.session and self._is_summoned):
             return ""
         return "its platform to stop it first" if self.session.is_hosted else "its last JupyterLab to end"
+
+    @property
+    def loses_files(self) -> bool:
+        """At each stop. Only its cluster is kept."""
+        return isinstance(self.services.room.layout.pools.get(self.definition.spec.pool), DatabricksPoolSpec)
 
     @property
     def bar(self) -> Allotment | None:

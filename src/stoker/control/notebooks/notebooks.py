@@ -106,7 +106,7 @@ class Notebooks:
             notebook.revise(definition)
         elif notebook:
             self._in_background(self._see_off(self.by_name.pop(name)))
-            notebook.remove(_when_expired(name) if notebook in self._expiring else refusals.when_removed(name))
+            notebook.remove(_when_expired(notebook) if notebook in self._expiring else refusals.when_removed(name))
 
     def _add(self, definition: Definition[NotebookSpec], known: NotebookRecord | None) -> Notebook:
         name, storage = definition.name, self._storage
@@ -143,7 +143,8 @@ class Notebooks:
                 async with self._registry.lock:  # an apply may have renewed it meanwhile
                     if self.by_name.get(notebook.name) is notebook and notebook.has_expired:
                         await self._registry.commit(Update(removed_workloads=[notebook.name]))
-                        notebook.event("expired, and was removed. Its files are kept")
+                        kept = "cluster is" if notebook.loses_files else "files are"
+                        notebook.event(f"expired, and was removed. Its {kept} kept")
             finally:
                 if self.by_name.get(notebook.name) is notebook:
                     self._expiring.discard(notebook)
@@ -162,6 +163,8 @@ def _new_token() -> str:
     return f"stk_nb_{secrets.token_hex(24)}"  # the proxy passes on no header that holds one which starts like this
 
 
-def _when_expired(name: str) -> Refusal:
-    message = f"{name} has expired. Its files are kept: `stoker notebook {name}` opens them at a new address."
+def _when_expired(notebook: Notebook) -> Refusal:
+    kept, them = ("cluster is", "it") if notebook.loses_files else ("files are", "them")
+    name = notebook.name
+    message = f"{name} has expired. Its {kept} kept: `stoker notebook {name}` opens {them} at a new address."
     return lambda: error(404, "expired", message)

@@ -37,6 +37,7 @@ def described(view: views.Workload, notebooks: Notebooks, gateway_url: str) -> v
         manual=("start" if manual.is_start else "stop") if manual else None,
         manual_until=iso_time(manual.until, schedule) if manual and manual.until else None,
         starts=notebook.starts,
+        loses_files=notebook.loses_files,
         output=notebook.failure.output if notebook.failure and state == "failed" else [],
     )
 

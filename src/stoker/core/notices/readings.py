@@ -17,8 +17,8 @@ _LONGEST_LEAD = 3 * DAY
 _RENEWALS = {
     "endpoint": "To keep it, raise or remove its `expires`, and run `stoker apply`.",
     "preview": "To keep it, run the `stoker preview` or the pipeline that made it again.",
-    "notebook": "Its files are kept. To keep it too, raise its `expires` and apply, or give `stoker notebook {name}` "
-    "a longer `--expires`.",
+    "notebook": "Its files are kept, except on Databricks. To keep it too, raise its `expires` and apply, or give "
+    "`stoker notebook {name}` a longer `--expires`.",
 }
 
 

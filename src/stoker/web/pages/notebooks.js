@@ -98,11 +98,12 @@ function card(notebook) {
   );
 }
 
-function buttons({ name, state }) {
+function buttons({ name, state, loses_files }) {
   const command = (verb) => () => post(path`workloads/${name}/${verb}`, {});
+  const files = loses_files ? "Files on its node go too" : "Its files are kept";
   const ask = {
     title: `Stop ${name}?`,
-    text: "Its kernels and terminals end at once, busy or not. Its files are kept.",
+    text: `Its kernels and terminals end at once, busy or not. ${files}.`,
     isDangerous: true,
   };
   return [
