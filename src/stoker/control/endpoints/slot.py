@@ -2,14 +2,14 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from stoker.control.claim import Claim
 from stoker.control.cost.tab import Tab, counting, seats_of
+from stoker.control.endpoints import starting
 from stoker.control.endpoints.dozer import Dozer
 from stoker.control.endpoints.tending import Tending
 from stoker.core.cost.entries import Use
@@ -23,9 +23,7 @@ from stoker.gateway.answers import error
 from stoker.gateway.lane import Carrier
 from stoker.gateway.link import Link
 from stoker.gateway.proxy.upstream import Upstream
-from stoker.pools.interface import Berth, Replica, ScheduledBuild, Server, StartFailed, Warmable
-from stoker.spec.places.machine import MachinePoolSpec
-from stoker.spec.units import format_duration, unless_never
+from stoker.pools.interface import Berth, Replica, ScheduledBuild, Server, StartFailed
 
 if TYPE_CHECKING:
     from stoker.control.endpoints.fleet import Fleet
@@ -49,9 +47,9 @@ class Slot:
         self.parting_words: str | None = None
         self.fleet = fleet
         self.replica: Replica | None = adopted
+        self.dozer: Dozer | None = None  # the one that it is to wake
         self._may_doze = self._has_begun = False
         self._tending: Tending | None = None
-        self._dozer: Dozer | None = None  # the one that it is to wake
         self._start_seconds = 0.0
         self._tab: Tab | None = None
         if adopted:
@@ -127,8 +125,8 @@ class Slot:
             self.fleet.on_change()
 
     def wait_for(self, why: Waiting) -> None:
-        if why.is_blocked and self._dozer and (need := self.fleet.need()) and len(need.cards) > need.count:
-            self._dozer.end()  # a fresh one can go to another card
+        if why.is_blocked and self.dozer and (need := self.fleet.need()) and len(need.cards) > need.count:
+            self.dozer.end()  # a fresh one can go to another card
         if why != self.waiting:
             if why.is_blocked and not self.is_blocked:
                 self.fleet.reporter.event(f"waiting for {why.reason}")
@@ -144,6 +142,11 @@ class Slot:
         if self.claim and self.claim.need.memory:
             self.claim.need = replace(self.claim.need, memory=self.fleet.learn_peak(memory, self.claim.need.memory))
 
+    def on_born(self, pid: int) -> None:
+        self.pid = pid
+        if self.claim:
+            self.claim.set_pid(pid)
+
     def _as_holder(self, number: int, need: Need) -> Holder:
         link, fleet = self.link, self.fleet
         return Holder(
@@ -157,8 +160,8 @@ class Slot:
     async def _live(self) -> None:
         self._has_begun = True
         try:
-            with ExitStack() as starting:
-                has_started = self.stage.is_live and await self._start(starting)
+            with ExitStack() as held:
+                has_started = self.stage.is_live and await self._start(held)
             if has_started:
                 await self._is_finished.wait()
         except StartFailed as failure:
@@ -178,105 +181,36 @@ class Slot:
         if self._tab:
             self._tab.close()
 
-    async def _start(self, starting: ExitStack) -> bool:
+    async def _start(self, held: ExitStack) -> bool:
         """False if it is to make way for another slot."""
         fleet, began, warm_seconds = self.fleet, monotonic(), 0.0
         if isinstance(self.replica, Server) and fleet.version.spec.sleep_route:
             self._may_doze = True  # it may be asleep already, and its room given away. This way that is known
             return False
         if self.replica is None:
-            self._dozer = next((dozer for dozer in fleet.dozers if not dozer.is_called), None)
-            if self._dozer is None:
-                warm_seconds = await self._wait_for_room()
-            elif not await self._wait_for_room_to_wake(self._dozer):
+            self.dozer = next((dozer for dozer in fleet.dozers if not dozer.is_called), None)
+            if self.dozer is None:
+                warm_seconds = await starting.wait_for_room(self)
+            elif not await starting.wait_for_room_to_wake(self, self.dozer):
                 return False
         self.stage, tab = Stage.LOADING, self._tab or self._open_tab()
         fleet.on_change()
         async with fleet.permit():  # one for both, or its pod would run while it stood in line behind all the others
             if self.replica is None and isinstance(fleet.build, ScheduledBuild):
-                warm_seconds += await self._wait_for_a_pod(fleet.build, starting)
+                warm_seconds += await starting.wait_for_a_pod(self, fleet.build, held)
             if self.berth and fleet.is_in_a_cluster:
                 fleet.services.crowding.seated.add(self)
-            async with self._within_the_start_timeout():
+            async with starting.within_the_start_timeout(self):
                 loading_since = monotonic()
-                if not (replica := await self._load()):
+                if not (replica := await starting.load(self)):
                     return False
         self.link, self.stage, self.ready_at = await self._link_to(replica), Stage.READY, monotonic()
         self._start_seconds = self.ready_at - loading_since
         tab.set_running(counting(self.link.busy_seconds))
         self._on_link_news()
-        facts = replace(replica.facts, origin="sleep", phases={}) if self._dozer else replica.facts
+        facts = replace(replica.facts, origin="sleep", phases={}) if self.dozer else replica.facts
         fleet.on_ready(self, facts, self.ready_at - began, self._start_seconds + warm_seconds)
         return True
-
-    async def _wait_for_room(self) -> float:
-        """Returns the seconds of its start that it got done meanwhile."""
-        fleet, warm_seconds = self.fleet, 0.0
-        build = await fleet.prepared()
-        await fleet.services.room.look_again_if_broken()
-        if isinstance(build, ScheduledBuild):
-            await fleet.services.crowding.stand_back(fleet)
-        # It may have to give up its card, so do first all that can be done without one.
-        if fleet.predecessor and isinstance(build, Warmable):
-            async with fleet.permit(), self._within_the_start_timeout():
-                warm_seconds -= monotonic()
-                await build.warm()
-                warm_seconds += monotonic()
-        if need := fleet.need():
-            self.claim = fleet.services.room.claim(self, need)
-            await self.claim.granted
-        return warm_seconds
-
-    async def _wait_for_a_pod(self, build: ScheduledBuild, starting: ExitStack) -> float:
-        """Returns the seconds that this took. They have no limit, since a node or a large image may be on its way."""
-        on_holdup = starting.enter_context(self.fleet.services.crowding.for_a_replica(self))
-        began = monotonic()
-        try:
-            self.berth = await build.berth(self.cards, on_holdup)
-        finally:
-            on_holdup(None)
-            self.holdup = self.fleet.progress = None
-            self.fleet.on_change()
-        return monotonic() - began
-
-    async def _wait_for_room_to_wake(self, dozer: Dozer) -> bool:
-        dozer.is_called = True
-        await dozer.settled.wait()
-        if dozer.claim and (need := self.fleet.need()):
-            self.claim = self.fleet.services.room.claim(self, need, dozer.claim)
-            await asyncio.wait([self.claim.granted, dozer.task], return_when=asyncio.FIRST_COMPLETED)
-            if self.claim.granted.done():
-                self.claim.granted.result()
-        self.replica = dozer.hand_over()
-        if self.replica is None:
-            await asyncio.wait([dozer.task])
-            self.fleet.is_summoned = True
-        return self.replica is not None
-
-    async def _load(self) -> Replica | None:
-        fleet = self.fleet
-        share = self.claim.need.memory if self.claim else None
-        if self.replica is None and isinstance(fleet.pool, MachinePoolSpec):
-            fleet.take_port()
-        if self.replica is None and self.berth:
-            self.replica = await self.berth.start(share, self._on_born)
-        elif self.replica is None:
-            build = await fleet.prepared()
-            assert not isinstance(build, ScheduledBuild)
-            fleet.take_port()
-            self.replica = await build.start(self.cards, share, self._on_born)
-        if isinstance(server := self.replica, Server):
-            if server.pid:
-                self._on_born(server.pid)
-            if self._dozer and (problem := await server.post(fleet.version.spec.wake_route or "", math.inf)):
-                fleet.reporter.event(f"can't be woken in place, since {problem}; starting it afresh", is_warning=True)
-                fleet.is_summoned = True
-                return None
-            try:
-                await server.become_ready(fleet.reporter, is_trial=not fleet.is_proven)
-            finally:
-                fleet.progress = None
-        return self.replica
 
     async def _link_to(self, replica: Replica) -> Carrier:
         if isinstance(replica, Server):
@@ -300,7 +234,7 @@ class Slot:
         if link:
             was_provoked = _was_provoked(link)
             link.stop_admitting()
-        if (dozer := self._dozer) and replica is None:
+        if (dozer := self.dozer) and replica is None:
             dozer.is_called = False
             if self.cards:  # its room has been passed on to this slot
                 dozer.end()
@@ -324,22 +258,6 @@ class Slot:
         if self.berth:
             await self.berth.give_up()
             fleet.services.crowding.seated.discard(self)
-
-    @asynccontextmanager
-    async def _within_the_start_timeout(self) -> AsyncIterator[None]:
-        limit = self.fleet.policy.start_timeout
-        try:
-            async with asyncio.timeout(unless_never(limit)):
-                yield
-        except TimeoutError:
-            message, server = f"The {self.fleet.noun} was not ready after {format_duration(limit)}", self.replica
-            why = f": {server.trouble}. {server.likely_cause()}".rstrip() if isinstance(server, Server) else "."
-            raise StartFailed(f"{message}{why} If it needs longer, raise `start_timeout`.") from None
-
-    def _on_born(self, pid: int) -> None:
-        self.pid = pid
-        if self.claim:
-            self.claim.set_pid(pid)
 
     def _on_link_news(self) -> None:
         if self.link and self.stage is Stage.DRAINING and not self.link.owed:

@@ -1,6 +1,7 @@
 """Asks JupyterLab what it is doing, in a way that it does not count as activity."""
 
 import asyncio
+import time
 from datetime import datetime
 
 import msgspec
@@ -9,8 +10,12 @@ from stoker.core.notebook_activity import Jupyter
 from stoker.gateway.proxy.headers import BadMessage
 from stoker.gateway.proxy.parsing import AnswerReader
 from stoker.host.streams import hanging_up
+from stoker.pools.interface import StartFailed
+from stoker.pools.tasks import Task
+from stoker.store.notebooks import Seat
 
 _PATIENCE_SECONDS = 10
+_START_SECONDS = 300
 _MOST_BYTES = 1 << 20
 
 
@@ -30,6 +35,13 @@ async def ask(port: int, token: str) -> Jupyter | None:
     if kernels is None:
         return None
     return Jupyter(sum(kernel.execution_state == "busy" for kernel in kernels), _latest(kernels), _latest(terminals))
+
+
+async def until_it_answers(task: Task, seat: Seat, token: str) -> None:
+    while not ((port := task.ports.get(seat.port, 0)) and await ask(port, token)):
+        if time.time() > seat.started_at + _START_SECONDS:
+            raise StartFailed(f"JupyterLab did not answer within {_START_SECONDS} s.")
+        await asyncio.sleep(0.1)
 
 
 def _latest(found: list[_Open]) -> float:

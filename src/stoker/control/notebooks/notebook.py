@@ -9,8 +9,9 @@ from typing import Any
 
 from stoker.control.definition import Definition
 from stoker.control.endpoints import refusals
+from stoker.control.notebooks.endings import Failure
 from stoker.control.notebooks.folders import NotebookFolders
-from stoker.control.notebooks.session import Failure, Session
+from stoker.control.notebooks.session import Session
 from stoker.control.notebooks.watch import Watch
 from stoker.control.registry import Registry
 from stoker.core.cost.budgets import Allotment

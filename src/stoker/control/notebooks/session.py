@@ -4,13 +4,15 @@ import asyncio
 import secrets
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stoker.control.journal import Reporter
 from stoker.control.notebooks import launching
-from stoker.control.notebooks.asking import ask
+from stoker.control.notebooks.asking import until_it_answers
+from stoker.control.notebooks.endings import Failure, event_for, failure_of
 from stoker.control.notebooks.lodging import Lodging
+from stoker.control.notebooks.places import cards_elsewhere, make_folders, order_of
 from stoker.control.notebooks.referring import refer_visitors
 from stoker.control.notebooks.watch import Watch
 from stoker.control.queue import Request, Ticket
@@ -19,7 +21,6 @@ from stoker.control.runs.preparing import prepare
 from stoker.core.cost.entries import Use
 from stoker.core.elsewhere import what_starts
 from stoker.core.endpoints.lifecycle import Stage
-from stoker.core.gpus.cards import cards_in_pod, cards_on_platform
 from stoker.core.gpus.footprint import Need
 from stoker.core.notebook_activity import idleness, time_between_looks
 from stoker.core.queue.dispatch import destination_of
@@ -36,15 +37,6 @@ from stoker.store.schema import StoreError
 
 if TYPE_CHECKING:
     from stoker.control.notebooks.notebook import Notebook
-
-_START_SECONDS = 300
-_LAST_LINES = 20
-
-
-@dataclass(frozen=True)
-class Failure:
-    message: str
-    output: list[str] = field(default_factory=list)
 
 
 class Session:
@@ -138,12 +130,7 @@ class Session:
             await self._notebook.save(seat=None)
         if self._ending_event:
             self._notebook.event(self._ending_event)
-        if problem is None:
-            return None
-        output, log_ends_at = await journal.lines(name, None, _LAST_LINES)
-        while sum(len(line.encode()) + 1 for line in output) > max(log_ends_at - log_began_at, 0):
-            del output[0]  # it is from an earlier start
-        return Failure(self._services.secrets.mask.apply(problem), [line[:500] for line in output])
+        return None if problem is None else await failure_of(journal, name, problem, log_began_at)
 
     @property
     def _rank(self) -> Rank:
@@ -173,7 +160,9 @@ class Session:
                 attempt = await self._start(*prepared)
             ending = await self._attend(attempt, is_adopted=prepared is None)
             if ending.cause != "displaced" or self.stage is not Stage.WAITING:
-                return self._note(ending)
+                event = event_for(ending, self.is_hosted)
+                self.has_given_way = ending.cause == "exited"
+                return self.end(event)
             await attempt.let_go()
             await attempt.remove()
             self.attempt = self.lodging = None
@@ -215,7 +204,7 @@ class Session:
         attempt.open_tab(self._services.tabs, self._definition.record.payer)
         self.stage = Stage.WAITING if self._pool else Stage.LOADING
         ports = attempt.held.enter_context(self._services.tasks.take_ports(len(spec.ports) + 1))
-        port, token = next(port for port in ports if port not in spec.ports), notebook.record.inner_token
+        port = next(port for port in ports if port not in spec.ports)
         self.seat = seat = Seat(
             task=f"notebook-{secrets.token_hex(8)}",
             recipe=launching.recipe_of(revision),
@@ -230,19 +219,9 @@ class Session:
             cluster=cluster,
             pool_kind=self._pool.kind if self._pool else "local",
         )
-        try:
-            if cluster and self._pool:
-                await asyncio.to_thread(notebook.folders.note_volume_in, self._pool)
-            else:
-                await asyncio.to_thread(launching.configure, spec, notebook.folders, port, token)
-        except OSError as error:
-            raise StartFailed(f"Its folders can't be made: {error}. Check the server's disk.") from None
+        await make_folders(notebook, spec, seat, self._pool)
         await notebook.save(seat=seat)
-        if isinstance(self._pool, PlatformPoolSpec):
-            order = launching.order_for_a_platform(seat, notebook.folders, notebook.log, notebook.limits, time.time())
-        else:
-            order = launching.order_for(spec, seat, notebook.folders, notebook.log, notebook.record)
-        await attempt.start([(workbench, order)])
+        await attempt.start([(workbench, order_of(notebook, spec, seat, self._pool))])
         attempt.held.close()
         return attempt
 
@@ -259,7 +238,7 @@ class Session:
             attempt.set_running(lambda _: False)
             return await refer_visitors(notebook, task, is_adopted)
         if not seat.has_answered:
-            await self._until_ready(task, seat)
+            await until_it_answers(task, seat, notebook.record.inner_token)
             await notebook.save(seat=replace(seat, has_answered=True))
         if self.stage is not Stage.READY:
             self._let_in(task, seat)
@@ -287,33 +266,12 @@ class Session:
         assert self.seat is not None
         self.stage = Stage.LOADING
         if not self.seat.has_answered:  # its time to start counts from now
-            is_simulated, cluster = bool(self._pool and self._pool.simulate_gpus), self.seat.cluster
-            gpus = cards_in_pod(task.pod or task.id, cluster.gpus if cluster else 0, is_simulated)
-            if cluster and isinstance(task, Hosted):
-                gpus = cards_on_platform(self.seat.pool_kind, cluster.gpus)
-            self.seat = replace(self.seat, started_at=time.time(), gpus=tuple(gpus))
+            self.seat = replace(self.seat, started_at=time.time(), gpus=cards_elsewhere(task, self.seat, self._pool))
         return True
-
-    async def _until_ready(self, task: Task, seat: Seat) -> None:
-        while not ((port := task.ports.get(seat.port, 0)) and await ask(port, self._notebook.record.inner_token)):
-            if time.time() > seat.started_at + _START_SECONDS:
-                raise StartFailed(f"JupyterLab did not answer within {_START_SECONDS} s.")
-            await asyncio.sleep(0.1)
 
     def _let_in(self, task: Task, seat: Seat) -> None:
         self.stage, others = Stage.READY, {port: task.ports.get(port, 0) for port in seat.other_ports}
         self._notebook.door.connect(task.ports.get(seat.port, 0), others)
-
-    def _note(self, ending: Ending) -> None:
-        if ending.cause == "exited" and ending.code:
-            raise StartFailed(f"JupyterLab exited with code {ending.code}. {ending.explanation}".strip())
-        if ending.cause == "unstarted":
-            raise StartFailed(ending.explanation)
-        self.has_given_way = ending.cause == "exited"
-        events = {"lost": f"ended. {ending.explanation}", "displaced": f"ended: it {ending.explanation}"}
-        if self.is_hosted:
-            events |= {"stopped": f"went to sleep. {ending.explanation}".strip(), "timed_out": "ended with its hours"}
-        self.end(events.get(ending.cause, "was shut down"))
 
     def _on_progress(self, text: str) -> None:
         self._progress = text.partition(": ")[2] or text
