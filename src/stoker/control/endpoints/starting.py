@@ -25,7 +25,7 @@ async def wait_for_room(slot: "Slot") -> float:
         await fleet.services.crowding.stand_back(fleet)
     # It may have to give up its card, so do first all that can be done without one.
     if fleet.predecessor and isinstance(build, Warmable):
-        async with fleet.permit(), slot.within_the_start_timeout():
+        async with fleet.permit(), within_the_start_timeout(slot):
             warm_seconds -= monotonic()
             await build.warm()
             warm_seconds += monotonic()

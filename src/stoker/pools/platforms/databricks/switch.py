@@ -11,7 +11,7 @@ from stoker.core.cost.bills import Bill
 from stoker.core.holdup import Holdup
 from stoker.core.hosted.billing import hosted_bill
 from stoker.pools.clouds.errors import CloudError, Fault
-from stoker.pools.interface import StartFailed
+from stoker.pools.interface import RecordEvent, StartFailed
 from stoker.pools.platforms.databricks.api import Served, Workspace
 from stoker.pools.platforms.databricks.records import ServingRecord
 from stoker.pools.platforms.databricks.sites import Pace, Sites, is_passing
@@ -26,7 +26,7 @@ class User:
     """A replica. Several revisions, or several endpoints, may have one for the same serving endpoint."""
 
     label: tuple[str, str]  # its workload and revision
-    event: Callable[[str], None]
+    event: RecordEvent
     on_holdup: Callable[[Holdup], None] = lambda _: None
     on_gone: Callable[[str], None] = lambda _: None  # with how, once it has been ready
     ready: asyncio.Future[None] = field(default_factory=lambda: asyncio.get_running_loop().create_future())
