@@ -83,7 +83,7 @@ def _of_machines(control: "Control", known: Collection[str]) -> Iterator[Reading
         yield readings.of_start(pool, machine.kind, machine.state, machine.problem)
         if machines and (rented := machines.rented.get(pool)):
             whereabouts = f"{machine.id or 'its VM'} in {machine.zone}"
-            yield readings.of_stop(pool, machine.state, rented.dealer.problem, whereabouts)
+            yield readings.of_stop(pool, machine.state, rented.tracker.problem, whereabouts)
     for kind, _, pool in (subject.partition(" ") for subject in known):
         if kind == "stop" and pool not in found:  # a removed pool is listed for as long as anything of it is left
             yield readings.of_stop(pool, "none", None, "")

@@ -21,12 +21,12 @@ def of_rented(machine: RentedMachine, seen: Sightings, now: float) -> Bill | Non
     """None while that can't be told."""
     rental, spells, pool = machine.records.rental, machine.records.spells, machine.pool
     # A VM that takes a new lease is running, whatever keeps its provider from saying so.
-    signs = (machine.dealer.heard_at, machine.boarding.lease.renewed_at)
+    signs = (machine.tracker.heard_at, machine.boarding.lease.renewed_at)
     if not is_accounted_for(rental, spells, max(filter(None, signs), default=None), now):
         return None
     if rental.tenancy and rental.settings:  # it may not be what the pool asks for by now
         pool = pool.model_copy(update={"kind": rental.settings["kind"], "machine": rental.tenancy.machine})
-    state = state_of(rental, machine.dealer.watch, is_up=machine.uptime is not None)
+    state = state_of(rental, machine.tracker.watch, is_up=machine.uptime is not None)
     bill = bill_of_rented(machine.name, pool, _cards(machine.name, pool, seen), rental, spells, state)
     return replace(bill, is_lasting=machine.removed_at is None)
 

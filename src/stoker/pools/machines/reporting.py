@@ -28,8 +28,8 @@ def of_unreadable(name: str, kind: str, problem: str) -> views.Machine:
 
 
 def of_rented(machine: RentedMachine) -> views.Machine:
-    rental, dealer, demand = machine.records.rental, machine.dealer, machine.demand()
-    state = state_of(rental, dealer.watch, is_up=machine.uptime is not None)
+    rental, tracker, demand = machine.records.rental, machine.tracker, machine.demand()
+    state = state_of(rental, tracker.watch, is_up=machine.uptime is not None)
     tenancy = rental.tenancy if state != "none" else None
     pool = pool_of(rental.settings) if tenancy and rental.settings else machine.pool
     kind = tenancy.machine if tenancy else pool.machine
@@ -42,7 +42,7 @@ def of_rented(machine: RentedMachine) -> views.Machine:
     return views.Machine(
         *(machine.name, pool.kind, state),
         phase=f"waiting for {machine.holdup().reason}" if demand.is_asked or state == "starting" else None,
-        problem=dealer.problem or dealer.bar() or dealer.shortage or machine.boarding.lease.problem,
+        problem=tracker.problem or tracker.bar() or tracker.shortage or machine.boarding.lease.problem,
         type=kind,
         id=tenancy.id if tenancy else None,
         zone=tenancy.intent.zone if tenancy else None,

@@ -9,9 +9,9 @@ from stoker.core.machines.rental import Order
 from stoker.pools.interface import StartFailed
 from stoker.pools.machines.arrival import GpuTestFailed
 from stoker.pools.machines.interface import Departure
-from stoker.pools.machines.rented.dealer import Dealer
 from stoker.pools.machines.rented.lease import Lease
 from stoker.pools.machines.rented.means import Means
+from stoker.pools.machines.rented.tracker import Tracker
 from stoker.pools.machines.stay import Stay
 from stoker.spec.units import format_duration
 
@@ -24,11 +24,11 @@ _NOTICE_SECONDS = 300  # longer than any cloud's warning
 
 
 class Boarding:
-    def __init__(self, means: Means, dealer: Dealer, machine: "RentedMachine") -> None:
+    def __init__(self, means: Means, tracker: Tracker, machine: "RentedMachine") -> None:
         self.address: str | None = None
         self.holdup: Holdup | None = None  # while it is being set up
         self.lease = Lease(means, lambda: machine.stretched_until, machine.stir)
-        self._means, self._dealer, self._machine, self._records = means, dealer, machine, means.records
+        self._means, self._tracker, self._machine, self._records = means, tracker, machine, means.records
         self._stay: Stay | None = None
         self._task: asyncio.Task[None] | None = None
         self._has_rejoined = asyncio.Event()
@@ -115,12 +115,12 @@ class Boarding:
         is_worth_keeping = self._machine.only_there() or (self._records.tenancy.has_served and not is_faulty)
         order: Order = "stop" if is_worth_keeping else "delete"
         self.leave()
-        self._dealer.strike(reason, order, is_worth_another=is_faulty)
+        self._tracker.strike(reason, order, is_worth_another=is_faulty)
 
     async def _attend(self, stay: Stay) -> None:
         self._stay, self.holdup, stay.explain = stay, None, self._explain
         self._records.amend(has_served=True)
-        self._dealer.start_afresh()
+        self._tracker.start_afresh()
         self._has_rejoined.set()
         self._means.on_arrival(stay)
         self.lease.renew_now()
@@ -132,10 +132,10 @@ class Boarding:
             await asyncio.wait([stay.ended], timeout=_NOTICE_SECONDS)
         if stay.notice.done():
             stay.end(Departure("preempted", TAKEN_BACK))
-            self._dealer.give_order("stop")
+            self._tracker.give_order("stop")
         else:
             self._machine.say(f"its machine {stay.ended.result().explanation}", is_warning=True)
-        self._dealer.look_again(unless_within=0)
+        self._tracker.look_again(unless_within=0)
 
     async def _explain(self) -> Departure | None:
         stay = self._stay

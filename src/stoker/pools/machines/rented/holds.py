@@ -20,7 +20,7 @@ class Hold:
     def release(self) -> None:
         if self in self._holds.all:
             self._holds.all.remove(self)
-            self._holds.idle_since = self._holds.clock()
+            self._holds.restart_idleness()
             self._holds.on_change()
 
 
@@ -35,6 +35,9 @@ class Holds:
         self.all.append(hold := Hold(self, for_whom))
         self.on_change()
         return hold
+
+    def restart_idleness(self) -> None:
+        self.idle_since = self.clock()
 
     @property
     def names(self) -> list[str]:

@@ -20,6 +20,8 @@ from stoker.pools.machines.rented.dealer import Dealer
 from stoker.pools.machines.rented.holds import Hold, Holds
 from stoker.pools.machines.rented.means import Means
 from stoker.pools.machines.rented.settings import difference, settings_of
+from stoker.pools.machines.rented.tracker import Tracker
+from stoker.pools.machines.rented.waiters import Waiters
 from stoker.pools.machines.stay import Stay
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.units import format_duration
@@ -40,12 +42,12 @@ class RentedMachine:
         self.name, self.pool, self.records = name, pool, means.records
         self.removed_at = -math.inf if is_removed else None
         self.holds = Holds(means.clock, self._on_holds)
-        self.dealer = Dealer(name, means, self)
-        self.boarding = Boarding(means, self.dealer, self)
+        self.tracker = Tracker(name, means, self)
+        self.boarding = Boarding(means, self.tracker, self)
         self.acting = asyncio.Lock()  # held around each call to the provider
         self._means, self._settings = means, settings_of(pool)
-        self._waiters: dict[asyncio.Future[Stay], Callable[[Holdup], None]] = {}
-        self._holdup: Holdup | None = None
+        self._dealer = Dealer(name, means, self, self.tracker)
+        self._waiters = Waiters(on_answered=self.holds.restart_idleness)
         self._embargo: Embargo | None = None
         self._volumes: set[str] = set()
         self._is_leaving = self._is_outpost_stale = False
@@ -89,18 +91,14 @@ class RentedMachine:
             return stay
         if self._loop.done() or self._is_leaving:
             raise StartFailed("The server is stopping.")
-        self._waiters[waiter := asyncio.Future[Stay]()] = on_holdup
         if not self.boarding.is_under_way:
-            self.dealer.look_again(unless_within=2)
-        self.dealer.hurry()
+            self.tracker.look_again(unless_within=2)
+        self.tracker.hurry()
         self.stir()
         try:
-            if self._holdup and len(self._waiters) > 1:
-                on_holdup(self._holdup)
-            return await waiter
+            return await self._waiters.wait(on_holdup)
         finally:
-            self._waiters.pop(waiter, None)
-            self.holds.idle_since = self._means.clock()
+            self.holds.restart_idleness()
             self.stir()
 
     async def if_running(self) -> Stay | None:
@@ -112,7 +110,7 @@ class RentedMachine:
             self._mark_elders()
             self._is_outpost_stale |= any(getattr(pool, key) != getattr(self.pool, key) for key in _OF_THE_OUTPOST)
             self.pool, self._settings, self.removed_at = pool, settings_of(pool), None
-            self.dealer.start_afresh()
+            self.tracker.start_afresh()
             self.stir()
 
     def set_embargo(self, embargo: Embargo | None) -> None:
@@ -146,11 +144,11 @@ class RentedMachine:
 
     def dismiss(self, order: Order, holder: str) -> None:
         """At a person's word."""
-        self.dealer.start_afresh()
+        self.tracker.start_afresh()
         if self.records.rental.tenancy:
             self.say(f"{holder} has asked for its machine to be {'stopped' if order == 'stop' else 'deleted'}")
             self.boarding.leave(Departure("stopped", f"was stopped by {holder}"))
-            self.dealer.give_order(order)
+            self.tracker.give_order(order)
         self.stir()
 
     async def close(self, should_stop: bool) -> None:
@@ -158,8 +156,8 @@ class RentedMachine:
         self.refuse("The server is stopping.")
         if should_stop and not self.has_a_job:
             self._is_leaving = True
-            self.dealer.look_again(unless_within=2)
-            self.dealer.hurry()
+            self.tracker.look_again(unless_within=2)
+            self.tracker.hurry()
             self.stir()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CLOSING_SECONDS):
@@ -182,7 +180,7 @@ class RentedMachine:
 
     async def ask_provider(self) -> None:
         """Returns once it has answered, or has taken too long."""
-        self.dealer.look_again(unless_within=1)
+        self.tracker.look_again(unless_within=1)
         with suppress(TimeoutError):
             async with asyncio.timeout(_ASKING_SECONDS):
                 self.stir()
@@ -199,8 +197,7 @@ class RentedMachine:
         self._means.event(f"pool {self.name}: {text}", is_warning=is_warning)
 
     def refuse(self, message: str) -> None:
-        for waiter in self._take_waiters():
-            waiter.set_exception(StartFailed(message))
+        self._waiters.refuse(message)
 
     def on_seen(self, before: Vm | None, vm: Vm | None) -> None:
         power, was = vm and vm.power, before and before.power
@@ -213,7 +210,7 @@ class RentedMachine:
         if vm and power is Power.STOPPED and was not in (None, Power.STOPPED):
             self.say("its machine has stopped")
         elif vm and was is Power.STOPPED and power in (Power.STARTING, Power.RUNNING) and not self._waiters:
-            self.holds.idle_since = self._means.clock()
+            self.holds.restart_idleness()
             self.say("its machine is running, with no work for it")
 
     def demand(self) -> Demand:
@@ -227,9 +224,9 @@ class RentedMachine:
         if self._embargo and not self.boarding.is_under_way:
             return self._embargo.holdup
         return holdup_of(
-            *(self.pool.machine or "", self.records.rental, self.dealer.watch, self.demand(), self._means.clock()),
-            trouble=self.dealer.problem or self.boarding.lease.problem,
-            shortage=self.dealer.shortage,
+            *(self.pool.machine or "", self.records.rental, self.tracker.watch, self.demand(), self._means.clock()),
+            trouble=self.tracker.problem or self.boarding.lease.problem,
+            shortage=self.tracker.shortage,
             setting_up=self.boarding.holdup,
         )
 
@@ -238,7 +235,7 @@ class RentedMachine:
             self._is_stirred.clear()
             self._bring_up_to_date()
             self._answer_waiters()
-            step = next_step(self.records.rental, self.dealer.watch, self.demand(), now := self._means.clock())
+            step = next_step(self.records.rental, self.tracker.watch, self.demand(), now := self._means.clock())
             if isinstance(step, Wait):
                 with suppress(OSError):
                     await self.records.keep()
@@ -252,7 +249,7 @@ class RentedMachine:
                 if step in (Step.STOP, Step.DELETE) and self.records.tenancy.order != step.value:
                     self._announce("stop" if step is Step.STOP else "delete")
                 async with self.acting:
-                    await self.dealer.carry_out(step)
+                    await self._dealer.carry_out(step)
 
     def _bring_up_to_date(self) -> None:
         rental, differs = self.records.rental, self._difference()
@@ -266,23 +263,12 @@ class RentedMachine:
 
     def _answer_waiters(self) -> None:
         if stay := self._usable():
-            for waiter in self._take_waiters():
-                waiter.set_result(stay)
+            self._waiters.admit(stay)
         elif self.removed_at is not None:
             self.refuse(f"The pool {self.name} has been removed.")
-        elif bar := self.dealer.bar():
+        elif bar := self.tracker.bar():
             self.refuse(bar)
-        holdup = self.holdup() if self._waiters else None
-        if holdup and holdup != self._holdup:
-            for on_holdup in list(self._waiters.values()):
-                on_holdup(holdup)
-        self._holdup = holdup
-
-    def _take_waiters(self) -> list[asyncio.Future[Stay]]:
-        waiters, self._waiters, self._holdup = self._waiters, {}, None
-        if waiters:
-            self.holds.idle_since = self._means.clock()
-        return [waiter for waiter in waiters if not waiter.done()]
+        self._waiters.tell(self.holdup() if self._waiters else None)
 
     def _usable(self) -> Stay | None:
         if (stay := self.uptime) is None or stay.notice.done() or self._is_leaving:
@@ -305,7 +291,7 @@ class RentedMachine:
             why = f"it has had no work for {format_duration(self.pool.stop_after)}"
         self.say(f"{'stopping' if order == 'stop' else 'deleting'} its machine, since {why}")
         self.boarding.leave(Departure("stopped", f"was stopped, since {why}"))
-        self.dealer.give_order(order)
+        self.tracker.give_order(order)
 
     def _difference(self) -> Difference | None:
         return None if self.removed_at is not None else difference(self.records.rental, self._settings)
@@ -322,7 +308,7 @@ class RentedMachine:
         self.stir()
 
     def _is_at_rest(self) -> bool:
-        tenancy, watch = self.records.rental.tenancy, self.dealer.watch
+        tenancy, watch = self.records.rental.tenancy, self.tracker.watch
         if tenancy is None or tenancy.asked_at is None or watch.ordered_at is not None:
             return True
         is_known = watch.seen_at is not None and watch.starting_since is None
