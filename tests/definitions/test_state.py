@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from stoker.snapshots.archive import copy_in
-from stoker.snapshots.inputs import gather_code
+from stoker.snapshots.inputs import gather_code_at
 from stoker.spec.project import parse_job
 from stoker.store import schema
 from tests.definitions.conftest import FOREVER, apply, remove_everything
@@ -23,7 +23,7 @@ INSERT INTO revisions VALUES('echo',1,'{"model": "model.py:Model"}',
 
 @pytest.mark.slow
 def test_a_store_from_before_jobs_keeps_its_endpoints_and_takes_jobs(stack):
-    _, tree = gather_code([parse_job({"run": "true"})], stack.project, (), lambda *_: None)
+    _, tree = gather_code_at([((), parse_job({"run": "true"}))], stack.project, (), lambda *_: None)
     (stack.home / "trees").mkdir(parents=True)
     copy_in(tree, stack.home / "trees", lambda *_: None)
     with closing(schema.connect(stack.home / "stoker.db", schema.STEPS[:2])) as database:

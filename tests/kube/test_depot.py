@@ -16,7 +16,7 @@ from stoker.host.remote.fetcher import Fetcher
 from stoker.pools.interface import Blueprint, StartFailed
 from stoker.pools.kubernetes.depot import link
 from stoker.pools.kubernetes.depot.depots import Depots
-from stoker.pools.kubernetes.pods.launching import launch, until_ended
+from stoker.pools.kubernetes.pods.launching import ending, launch
 from stoker.pools.kubernetes.sites import Sites
 from stoker.snapshots.archive import copy_in
 from stoker.snapshots.tree import read_tree
@@ -114,7 +114,7 @@ class Bench:
         draft = Draft(self.site.new_name("reader"), "test", "", read_endpoint({"run": "true"}), (part,), grace=0)
         draft = self.depots.of(self.site, self.pool).supplied(draft, kit, **supplies)
         pod = await launch(self.site, self.pool, draft, _quiet)
-        code, _ = await until_ended(self.site, draft.name)
+        code = (await ending(self.site, draft.name)).code
         printed = [line async for _, line in self.site.api.logs(draft.name, "main")]
         assert code == 0, printed
         return pod, printed

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from stoker.core.runs.shipping import weights_key
 from stoker.host.envs.recipe import INSTALLER_PREFIXES
 from stoker.host.envs.requirements import package_names
 from stoker.host.remote.fetcher import Fetcher
@@ -15,7 +16,7 @@ from stoker.images.cards import capabilities_of, drivers_for
 from stoker.images.command import Command
 from stoker.images.credentials import find_secret
 from stoker.images.dockerfile import ITS_ENVIRONMENT, command_dockerfile, default_base, dockerfile
-from stoker.images.inputs import Inputs, find_inputs, weights_key
+from stoker.images.inputs import Inputs, find_inputs
 from stoker.images.installing import add_installation
 from stoker.images.packages import Packages, read_packages
 from stoker.images.staging import Stage

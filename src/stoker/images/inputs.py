@@ -6,23 +6,20 @@ from pathlib import Path
 
 import msgspec
 
+from stoker.core.runs.shipping import weights_key
 from stoker.host.remote.fetcher import Fetcher, Wanted
 from stoker.host.remote.messages import Origin
 from stoker.snapshots.inputs import gather
 from stoker.snapshots.tree import Progress, Tree
 from stoker.snapshots.weights import Selection
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.model import CodeModel, HubModel, RemoteModel
+from stoker.spec.model import HubModel, RemoteModel
 
 
 @dataclass(frozen=True)
 class Inputs:
     code: Selection | None
     weights: Selection | None
-
-
-def weights_key(spec: EndpointSpec) -> str:
-    return "files" if spec.model is None or isinstance(spec.model, CodeModel) else "model"
 
 
 async def find_inputs(

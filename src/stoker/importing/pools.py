@@ -15,9 +15,9 @@ Keys = dict[str, Any]
 _NAMING_LABELS = (*labels.GROUP_NAME, labels.KARPENTER_POOL)
 _VAGUE = ("", "true", "yes", "present", "latest", "default")
 # These keys matter only to some workloads, with which the others can share a pool.
-_FOR_CARDS = ("runtime_class", "gpu_resource")
+FOR_CARDS = ("runtime_class", "gpu_resource")
 _FOR_KINDS = {"jobs": ("queue",), "notebooks": ("volume_size", "storage_class")}
-_OPTIONAL = {*_FOR_CARDS, *(key for keys in _FOR_KINDS.values() for key in keys)}
+_OPTIONAL = {*FOR_CARDS, *(key for keys in _FOR_KINDS.values() for key in keys)}
 _FALLBACK = "cluster"
 
 
@@ -48,7 +48,7 @@ def gather(entries: Sequence[Entry]) -> tuple[dict[str, Keys], dict[int, str]]:
 
 
 def _depends_on(entry: Entry) -> set[str]:
-    return {*_FOR_CARDS * entry.has_cards, *_FOR_KINDS.get(entry.section, ())}
+    return {*FOR_CARDS * entry.has_cards, *_FOR_KINDS.get(entry.section, ())}
 
 
 def _suits(pool: _Pool, keys: Keys, bound: set[str]) -> bool:

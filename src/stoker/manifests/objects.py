@@ -12,7 +12,6 @@ class Neighbours:
     """All documents that are checked together, in which a reader looks up what its own refers to."""
 
     def __init__(self, documents: Iterable[Part] = ()) -> None:
-        self._by_kind: dict[str, list[Part]] = {}
         self._by_name: dict[tuple[str, str], list[Part]] = {}
         self._by_file: dict[str, list[Part]] = {}
         self._scalers: dict[tuple[str, str], list[Part]] = {}
@@ -20,12 +19,8 @@ class Neighbours:
             if target := document["spec"]["scaleTargetRef"]:
                 scaled = target["kind"].text or "Deployment", target["name"].text
                 self._scalers.setdefault(scaled, []).append(document)
-            self._by_kind.setdefault(document["kind"].text, []).append(document)
             self._by_name.setdefault((document["kind"].text, name_of(document)), []).append(document)
             self._by_file.setdefault(document.file, []).append(document)
-
-    def of_kind(self, kind: str) -> Sequence[Part]:
-        return self._by_kind.get(kind, ())
 
     def in_file(self, file: str) -> Sequence[Part]:
         return self._by_file.get(file, ())

@@ -1,6 +1,7 @@
 """What a revision's own files say that it will put on its cards, wherever it runs."""
 
 import json
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from stoker.host.remote import hub_cache, launch
 from stoker.host.remote.messages import Origin
 from stoker.pools.interface import Blueprint
 from stoker.probes import payload as probes
+from stoker.probes.registry import published_env
 from stoker.probes.weight_folder import weights_in
 from stoker.spec.errors import SpecError
 from stoker.spec.model import HubModel, PathModel
@@ -28,6 +30,13 @@ def code_of(blueprint: Blueprint, storage: Storage) -> Path | None:
 def model_of(blueprint: Blueprint, storage: Storage) -> Path | None:
     pin = blueprint.pins.model
     return storage.trees / pin.key / pin.entry if pin and pin.kind == "tree" else None
+
+
+def published_variables(image: str, is_arm: bool = False, insecure: Collection[str] = ()) -> dict[str, str] | None:
+    """None if its registry does not tell. No engine is asked, since the pool's may not be the default one."""
+    with suppress(SpecError):
+        return published_env(image, is_arm=is_arm, insecure=insecure)
+    return None
 
 
 def declared_payload(

@@ -49,17 +49,10 @@ def gather(
     return {name: Pins(**fields) for name, fields in pins.items()}, trees
 
 
-def gather_code(
-    tasks: Iterable[TaskSpec], folder: Path, left_out: Collection[Path], progress: Progress
-) -> tuple[Pins, Tree]:
-    """The snapshot that at least one task is to run in."""
-    return gather_code_at([((), task) for task in tasks], folder, left_out, progress)
-
-
 def gather_code_at(
     tasks: Iterable[tuple[_Path, TaskSpec]], folder: Path, left_out: Collection[Path], progress: Progress
 ) -> tuple[Pins, Tree]:
-    """Each task comes with its path in the file, which its mistakes are given."""
+    """The snapshot that at least one task is to run in. Each comes with its path in the file, which its mistakes are given."""
     work, folder = _Work(), folder.resolve()
     users = [(path, [*code.needs(task.as_command(), folder), *code.data_of(task)]) for path, task in tasks]
     selection = _select_code(users, folder, left_out, (), work)

@@ -57,7 +57,7 @@ def specs_of(task: TaskSpec) -> list[TaskSpec]:
 def ports_needed(spec: JobSpec) -> int:
     if spec.distributed is None:
         is_process = spec.image is None and spec.build is None  # a container has its ports to itself
-        return int(is_process and _calls_torchrun(spec) and not _NAMES_PEERS.search(spec.run or ""))
+        return int(is_process and calls_torchrun(spec) and not _NAMES_PEERS.search(spec.run or ""))
     if spec.distributed.framework == Framework.TORCH:
         return 1
     return sum(role != "evaluator" for role, _ in _members(spec))
@@ -97,7 +97,7 @@ def _torch_briefing(
     spec: JobSpec, rank: int, cards: Sequence[tuple[str, ...]], port: int, run: int, restarts: int
 ) -> Briefing:
     """Card number LOCAL_RANK has to be the rank's own. Where one list can't do that for all, each is a node."""
-    is_one_node = spec.gpu.count in (0, 1) and not _calls_torchrun(spec)
+    is_one_node = spec.gpu.count in (0, 1) and not calls_torchrun(spec)
     variables = _torch_variables(spec, rank, is_one_node, (_HOST, port), run, restarts)
     variables |= _unless_set(spec, _ON_LOOPBACK) | _rendezvous(port, run)
     seen = tuple(card for own in cards for card in own) if is_one_node else cards[rank]
@@ -128,7 +128,7 @@ def _torch_variables(
         "PET_NODE_RANK": rank,
     }
     defaults = {"TORCH_NCCL_ASYNC_ERROR_HANDLING": "1", "PET_NPROC_PER_NODE": str(spec.gpu.count or 1)}
-    if world > 1 and not _calls_torchrun(spec):  # or each rank would start a thread for every core
+    if world > 1 and not calls_torchrun(spec):  # or each rank would start a thread for every core
         defaults["OMP_NUM_THREADS"] = str(max(1, int(spec.cpu or 1)))
     return _unless_set(spec, defaults) | {key: str(each) for key, each in layout.items()}
 
@@ -167,7 +167,7 @@ def _in_role(spec: JobSpec, role: RoleSpec) -> JobSpec:
     return spec.model_copy(update=own | {"env": spec.env | role.env, "args": None if role.run else spec.args})
 
 
-def _calls_torchrun(spec: TaskSpec) -> bool:
+def calls_torchrun(spec: TaskSpec) -> bool:
     return bool(_TORCHRUN.search(spec.run or " ".join(spec.args or ())))
 
 

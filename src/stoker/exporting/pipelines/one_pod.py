@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection
 from dataclasses import replace
 
-from stoker.core.runs.ranks import ranks_of
+from stoker.core.runs.ranks import calls_torchrun, ranks_of
 from stoker.core.wording import counted, listed
 from stoker.exporting.remarks import Remarks
 from stoker.spec.errors import shown
@@ -14,7 +14,6 @@ from stoker.spec.runs.job import JobSpec
 from stoker.spec.runs.parameters import variable_for
 from stoker.spec.runs.sweep import SweepSpec
 
-_TORCHRUN = re.compile(r"\b(torchrun|torch\.distributed\.(run|launch))\b")
 _EXPANDED_BY_TORCHRUN = re.compile(r"\$(?=\$|\{?local_rank)")  # it reads each word as a string.Template
 _ALONE = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
 
@@ -25,7 +24,7 @@ def in_one_pod(spec: JobSpec, parameters: Collection[str], remarks: Remarks, pat
     if not spec.distributed:
         return spec
     is_torch = spec.distributed.framework == Framework.TORCH
-    if is_torch and spec.run and not _TORCHRUN.search(spec.run) and spec.gpu.count in (0, 1):
+    if is_torch and spec.run and not calls_torchrun(spec) and spec.gpu.count in (0, 1):
         return _under_torchrun(spec, spec.run, spec.distributed.ranks, remarks, path)
     return _one_rank(spec, spec.distributed, remarks, path)
 

@@ -6,6 +6,7 @@ from typing import Any
 from stoker.importing.entry import Data, Entry, Refusal, Value, lose_all, values_in
 from stoker.importing.fields import Field
 from stoker.importing.pods import new_entry, one_container
+from stoker.importing.pools import FOR_CARDS
 from stoker.importing.surroundings import Surroundings
 from stoker.importing.tasks import drop_torchs_defaults, read_policy, read_task, told_to_torch
 from stoker.importing.variables import is_exported, names_in
@@ -13,7 +14,6 @@ from stoker.spec.runs.distributed import MOST_RANKS
 
 _TENSORFLOW_ROLES = {"chief": "chief", "master": "chief", "worker": "worker", "ps": "ps", "evaluator": "evaluator"}
 _OF_A_ROLE = ("gpu", "cpu", "memory", "run")
-_ONLY_WITH_CARDS = ("runtime_class", "gpu_resource")
 
 Roles = dict[str, tuple[int, Entry]]  # how many there are of each, and what each would be as a job of its own
 
@@ -117,7 +117,7 @@ def _joined(roles: Roles) -> Entry:
     name, (_, chosen) = max(roles.items(), key=lambda role: (role[1][1].has_cards, role[1][0], role[0] == "worker"))
     for other, (_, role) in roles.items():
         why = f"All ranks are alike in this, so the {other} gets what the {name} has."
-        skipped = () if role.has_cards else _ONLY_WITH_CARDS
+        skipped = () if role.has_cards else FOR_CARDS
         shm = {"shm": chosen.keys["shm"]} if "shm" in chosen.keys and "shm" not in role.keys else {}
         _lose_differences(role.keys | shm, chosen.keys, role.source, why)
         theirs = {key: each for key, each in (chosen.pool or {}).items() if key not in skipped}

@@ -26,10 +26,8 @@ from stoker.pools.kubernetes.pods.surroundings import surroundings_of
 from stoker.pools.kubernetes.servers.drafting import needs_a_kit
 from stoker.pools.kubernetes.sites import OWNER, Site
 from stoker.pools.kubernetes.supplies import Supplies
-from stoker.pools.payloads import code_of, declared_payload
+from stoker.pools.payloads import code_of, declared_payload, published_variables
 from stoker.probes.payload import images_of
-from stoker.probes.registry import published_env
-from stoker.spec.errors import SpecError
 from stoker.spec.notebook import NotebookSpec
 from stoker.spec.pool import KubernetesPoolSpec
 from stoker.spec.task import TaskSpec
@@ -48,7 +46,8 @@ class ClusterInspector:
         pool, storage, variables = blueprint.pool, self._supplies.storage, {}
         assert isinstance(pool, KubernetesPoolSpec)
         for name, image in images_of(blueprint.spec).items():
-            variables[name] = await self._once(asyncio.to_thread, _variables_of, image, pool.insecure_registries)
+            found = await self._once(asyncio.to_thread, published_variables, image, False, pool.insecure_registries)
+            variables[name] = found or {}
         return await asyncio.to_thread(declared_payload, blueprint, storage, code_of(blueprint, storage), variables)
 
     async def objections(self, blueprint: Blueprint, task: TaskSpec | None) -> list[Objection]:
@@ -134,12 +133,6 @@ async def _look_for_login(site: Site, name: str) -> Objection | None:
             cause = f"Namespace {site.api.namespace} has no Secret {name}, so only public images can be pulled"
             return Objection(Weight.NOTE, ("pool",), f"{cause}. Create it, or correct the pool's `pull_secrets`.")
     return None
-
-
-def _variables_of(image: str, insecure: tuple[str, ...]) -> dict[str, str]:
-    with suppress(SpecError):
-        return published_env(image, insecure=insecure)
-    return {}
 
 
 def _against_hardware(outline: Outline, payload: Payload, cluster: Cluster | None) -> Iterator[Finding]:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,10 +11,8 @@ from stoker.core.pods.objections import Objection
 from stoker.home import Storage
 from stoker.pools.interface import Blueprint
 from stoker.pools.local.containers import Containers
-from stoker.pools.payloads import code_of, declared_payload, model_of
+from stoker.pools.payloads import code_of, declared_payload, model_of, published_variables
 from stoker.probes import payload as probes
-from stoker.probes.registry import published_env
-from stoker.spec.errors import SpecError
 from stoker.spec.task import TaskSpec
 
 
@@ -42,7 +39,7 @@ class LocalInspector:
 
     def _published(self, reference: str, is_arm: bool) -> asyncio.Future[dict[str, str] | None]:
         if reference not in self._configs:
-            self._configs[reference] = asyncio.ensure_future(asyncio.to_thread(_in_registry, reference, is_arm))
+            self._configs[reference] = asyncio.ensure_future(asyncio.to_thread(published_variables, reference, is_arm))
         return self._configs[reference]
 
     def _read(self, blueprint: Blueprint, variables: Mapping[str, Mapping[str, str]], is_podman: bool) -> Payload:
@@ -50,10 +47,3 @@ class LocalInspector:
         declared = declared_payload(blueprint, self._storage, folder, variables, is_podman)
         installed = probes.installed_programs(blueprint.spec, folder, model_of(blueprint, self._storage))
         return replace(declared, programs=declared.programs + installed)
-
-
-def _in_registry(reference: str, is_arm: bool) -> dict[str, str] | None:
-    """Not `image_env`, which falls back on the default engine, where the pool may have another."""
-    with suppress(SpecError):
-        return published_env(reference, is_arm=is_arm)
-    return None

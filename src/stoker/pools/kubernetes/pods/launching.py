@@ -84,14 +84,8 @@ async def until_started(site: Site, pool: KubernetesPoolSpec, name: str, on_hold
     return wait.pod
 
 
-async def until_ended(site: Site, name: str) -> tuple[int | None, str]:
-    """Once a container has ended, or the pod or its node has gone: the exit code if there is one, and the cause."""
-    end = await ending(site, name)
-    return end.code, end.how
-
-
 async def ending(site: Site, name: str) -> Ending:
-    """As `until_ended`, with all that is known."""
+    """Returns once a container has ended, or the pod or its node has gone."""
     vigil = Vigil(site, name)
     with vigil.kept():
         while not (end := vigil.ending()):
