@@ -25,30 +25,9 @@ from stoker.spec.pins import Pin, Pins
 from stoker.spec.places.machine import MachinePoolSpec
 from stoker.spec.project import parse_endpoint
 from tests.harness import PATIENCE, is_running, recording_in
+from tests.hosted_model import MODEL
 from tests.machines import nearby
 
-MODEL = """
-import ctypes, os
-
-class Model:
-    def load(self, path):
-        print("loading")
-        if os.environ.get("BROKEN"):
-            raise ValueError("no weights")
-
-    def to(self, device):
-        if usage := os.environ.get("STANDIN_USAGE"):
-            cuda = ctypes.CDLL("libcuda.so.1")
-            cuda.cuInit(0)
-            cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
-            with open(f"{usage}/{os.getpid()}", "w") as file:
-                file.write(os.environ["CUDA_VISIBLE_DEVICES"] + " 1000")
-
-    def predict(self, instances):
-        if instances == ["die"]:
-            os._exit(3)
-        return [os.environ.get(name, name) for name in instances]
-"""
 APP = """
 import http.server, os
 
@@ -180,7 +159,7 @@ def test_a_model_wakes_by_fork_outlives_a_broken_connection_and_is_prepared_agai
         assert (machine.boots, server.steps, server.lines.count("loading")) == (2, [], 2)
 
         with pytest.raises(StartFailed, match="no weights") as failure:
-            await server.start(await server.prepare(gpu=0, env={"BROKEN": "1"}))
+            await server.start(await server.prepare(gpu=0, env={"BROKEN": "no weights"}))
         assert 'File "model.py"' in failure.value.traceback
         assert not isinstance(failure.value, PodLost)
         with pytest.raises(StartFailed, match="snapshot of its code is no longer on the server's disk"):

@@ -20,30 +20,7 @@ from stoker.pools.orders import Orders
 from stoker.spec.project import parse_endpoint
 from stoker.worker.messages import PythonModel, Setting
 from tests.harness import PATIENCE, is_running
-
-MODEL = """
-import os
-
-class Model:
-    def load(self, path):
-        print("loading")
-        if os.environ.get("BROKEN"):
-            raise MemoryError("CUDA out of memory")
-
-    def to(self, device):
-        if usage := os.environ.get("STANDIN_USAGE"):
-            import ctypes
-            cuda = ctypes.CDLL("libcuda.so.1")
-            cuda.cuInit(0)
-            cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
-            with open(f"{usage}/{os.getpid()}", "w") as file:
-                file.write(os.environ["CUDA_VISIBLE_DEVICES"] + " 1000")
-
-    def predict(self, instances):
-        if instances == ["die"]:
-            os._exit(3)
-        return instances
-"""
+from tests.hosted_model import MODEL
 
 
 class World:
@@ -162,7 +139,7 @@ def test_replicas_are_forked_relayed_and_reported_on(play):
         assert await agent.stop(second.call) == "exited with code 3"
 
         with pytest.raises(CannotStart) as caught:
-            await world.replica(agent, "b", BROKEN="1")
+            await world.replica(agent, "b", BROKEN="CUDA out of memory")
         assert caught.value.failure.is_out_of_gpu_memory
         assert "in load" in caught.value.failure.traceback
 
