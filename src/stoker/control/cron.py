@@ -3,9 +3,9 @@
 import asyncio
 import math
 import time
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from stoker.background import wait_at_most
 from stoker.control.definition import Definition
 from stoker.control.endpoints.refusals import iso_time
 from stoker.control.errors import OverBudget
@@ -48,9 +48,7 @@ class Crons:
             for name in self._come():
                 is_stuck |= not await self._see_to(name)
             wait = _RETRY_SECONDS if is_stuck else min(self.due_at.values(), default=math.inf) - time.time()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(max(wait, 0.001), _CLOCK_CHECK_SECONDS) if self.due_at else None):
-                    await self._has_changed.wait()
+            await wait_at_most(min(max(wait, 0.001), _CLOCK_CHECK_SECONDS) if self.due_at else None, self._has_changed)
 
     def _on_defined(self, name: str) -> None:
         self.problems.pop(name, None)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from stoker.background import Background
 from stoker.control.definition import Definition
 from stoker.control.endpoints import refusals
 from stoker.control.endpoints.adoption import adopt
@@ -67,7 +68,7 @@ class Registry:
         self.unfinished_runs: Callable[[], Iterable[Run]] = list
         self._routes = routes
         self._rehoming: asyncio.TimerHandle | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
 
     @property
     def homes(self) -> Homes:
@@ -149,7 +150,7 @@ class Registry:
 
     async def commit(self, update: Update) -> None:
         """Call this with the lock held. It goes through even if the caller goes away."""
-        await asyncio.shield(self._in_background(self._commit(update)))
+        await asyncio.shield(self._background.start(self._commit(update)))
 
     def note_learnt(self, revision: RevisionRecord) -> None:
         """A definition's revision, with the environment, the images or the payload that starting it has shown."""
@@ -226,7 +227,7 @@ class Registry:
         self._routes.remove(endpoint.name)
         self.leaving.add(endpoint)
         endpoint.end(refusals.when_removed(endpoint.name))
-        self._in_background(see_off())
+        self._background.start(see_off())
 
     def _on_expired(self, endpoint: Endpoint) -> None:
         async def expire() -> None:
@@ -236,7 +237,7 @@ class Registry:
                     self.services.journal.event(endpoint.name, "expired, and was removed")
 
         expires_at = endpoint.expires_at
-        self._in_background(expire())
+        self._background.start(expire())
 
     def _set_pools(self, pools: Mapping[str, PoolRecord]) -> None:
         room, before, self.pools = self.services.room, self.pools, dict(pools)
@@ -267,9 +268,3 @@ class Registry:
             if endpoint.homes != homes.get(name, ()):
                 endpoint.homes = homes.get(name, ())
                 endpoint.poke()
-
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task

@@ -5,11 +5,11 @@ import itertools
 import math
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 from typing import Protocol
 
+from stoker.background import wait_at_most
 from stoker.control.claim import Applicant, Claim, Tenant
 from stoker.core.endpoints.lifecycle import Stage
 from stoker.core.gpus.cards import Card, are_simulated
@@ -163,9 +163,7 @@ class Room:
             if on_real_cards or in_pods:
                 is_changing = any(claim.is_changing and claim.is_local for claim in self.claims.values())
                 wait = min(wait, _WATCH_SECONDS if is_changing else _LOOK_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(unless_never(wait)):
-                    await self._news.wait()
+            await wait_at_most(unless_never(wait), self._news)
 
     def _readings(self) -> tuple[object, ...]:
         """What placement depends on, of all that changes with no news."""

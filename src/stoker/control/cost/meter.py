@@ -3,11 +3,11 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from stoker.background import wait_at_most
 from stoker.control.cost import clock
 from stoker.control.cost.sleepers import Sleepers
 from stoker.control.cost.tab import Tabs
@@ -71,9 +71,7 @@ class Meter:
                 if not is_failing:
                     self._control.journal.event(None, f"keeps the ledger in memory for now. {error}", is_warning=True)
                 is_failing = True
-            with suppress(TimeoutError):
-                async with asyncio.timeout(TICK_SECONDS):
-                    await self._pools_changed.wait()
+            await wait_at_most(TICK_SECONDS, self._pools_changed)
 
     async def catch_up(self) -> None:
         """Afterwards the store has all up to now, and `on_entries` have been told of just that. Raises StoreError."""

@@ -2,11 +2,12 @@
 
 import asyncio
 import secrets
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
+from stoker.background import Background
 from stoker.control.definition import Definition
 from stoker.control.endpoints import refusals
 from stoker.control.errors import Conflict
@@ -36,7 +37,7 @@ class Notebooks:
         self._registry = registry
         self._storage = storage
         self._expiring: set[Notebook] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
         registry.on_defined.append(self._follow)
 
     def find(self, name: str) -> Notebook:
@@ -73,8 +74,7 @@ class Notebooks:
             notebook.reconcile()
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+        self._background.cancel()
         await asyncio.gather(*(notebook.leave() for notebook in self.addresses))
         for address in self.addresses.values():
             address.close()
@@ -105,7 +105,7 @@ class Notebooks:
             notebook = notebook or self._add(definition, None)
             notebook.revise(definition)
         elif notebook:
-            self._in_background(self._see_off(self.by_name.pop(name)))
+            self._background.start(self._see_off(self.by_name.pop(name)))
             notebook.remove(_when_expired(notebook) if notebook in self._expiring else refusals.when_removed(name))
 
     def _add(self, definition: Definition[NotebookSpec], known: NotebookRecord | None) -> Notebook:
@@ -151,12 +151,7 @@ class Notebooks:
 
         if notebook not in self._expiring:
             self._expiring.add(notebook)
-            self._in_background(expire())
-
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+            self._background.start(expire())
 
 
 def _new_token() -> str:

@@ -4,9 +4,9 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
+from stoker.background import wait_at_most
 from stoker.control.errors import NotFound
 from stoker.control.journal import Journal
 from stoker.control.notices.posting import post
@@ -17,6 +17,7 @@ from stoker.core.notices.pacing import MOST_TRIES, Pace
 from stoker.core.wording import counted
 from stoker.spec.errors import SpecError
 from stoker.spec.notify import Webhook, parse_url
+from stoker.spec.units import unless_never
 
 _GATHERING_SECONDS = 1.0  # what goes wrong together is told together
 
@@ -56,9 +57,7 @@ class Courier:
         while True:
             self._is_stirred.clear()
             if (wait := self._pace.due_at(self.outbox.lanes) - self._clock()) > 0:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(wait if math.isfinite(wait) else None):
-                        await self._is_stirred.wait()
+                await wait_at_most(unless_never(wait), self._is_stirred)
                 continue
             await asyncio.sleep(_GATHERING_SECONDS)
             message = next_message(self.outbox, time.time())

@@ -3,11 +3,12 @@
 import asyncio
 import itertools
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from stoker.background import Background
 from stoker.control.errors import NotFound
 from stoker.control.runs.folders import RunFolders
 from stoker.control.runs.history import History
@@ -36,7 +37,7 @@ class Runs:
         self.history = History(self.services.store, root, self.live)
         self._root = root
         self._ids = itertools.count(1)
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._background = Background()
         self._lining_up = 0
         self._is_lined_up = asyncio.Event()
 
@@ -91,9 +92,9 @@ class Runs:
 
     def carry_on(self) -> None:
         for run in self.live.values():
-            self._in_background(self._live(run))
+            self._background.start(self._live(run))
         asyncio.get_running_loop().call_later(_LINE_UP_SECONDS if self.live else 0, self._is_lined_up.set)
-        self._in_background(self.history.keep_bounded())
+        self._background.start(self.history.keep_bounded())
 
     @asynccontextmanager
     async def in_turn(self) -> AsyncIterator[None]:
@@ -113,16 +114,16 @@ class Runs:
 
         async def store_and_begin() -> None:
             await self.services.store.run(stored.put, [record])
-            self._in_background(self._live(self._add(record, None)))
+            self._background.start(self._live(self._add(record, None)))
 
-        await asyncio.shield(self._in_background(store_and_begin()))
+        await asyncio.shield(self._background.start(store_and_begin()))
 
     async def begin(self, record: RunRecord, parent: Run) -> Run:
         """The parent has it at once, so that cancelling that can't miss it."""
         run = self._add(record, parent)
-        saved = self._in_background(self.save([run]))
+        saved = self._background.start(self.save([run]))
         if not record.is_over:
-            self._in_background(self._live(run))  # the store keeps the order of their writes
+            self._background.start(self._live(run))  # the store keeps the order of their writes
         await asyncio.shield(saved)
         return run
 
@@ -139,11 +140,9 @@ class Runs:
 
     async def close(self) -> None:
         """Their tasks go on, for the next server to find."""
-        for task in self._tasks:
-            task.cancel()
         with suppress(TimeoutError):
             async with asyncio.timeout(1):
-                await asyncio.gather(*self._tasks, return_exceptions=True)
+                await self._background.close()
 
     def _add(self, record: RunRecord, parent: Run | None) -> Run:
         run = KINDS[record.kind](record, parent, self)
@@ -160,9 +159,3 @@ class Runs:
             tell(run.record)
         self.history.tidy_soon()
         await run.clear_up()
-
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task

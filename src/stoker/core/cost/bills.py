@@ -1,10 +1,11 @@
 """What a pool is paying for, and where in that a workload sits."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 
-class BilledCards(NamedTuple):
+@dataclass(frozen=True)
+class BilledCards:
     id: str = ""  # as `Room` knows it. Empty for all of a machine's that can't be told apart
     count: float = 1
     memory_bytes: int | None = None
@@ -32,7 +33,8 @@ class PoolBills:
     unseen_cards: float = 0  # that may be running unused, though they are on none of its bills. It may be inf
 
 
-class Seat(NamedTuple):
+@dataclass(frozen=True)
+class Seat:
     """A workload's part of a bill. On a machine with no cards, those who sit there share it equally."""
 
     machine: str = ""  # not needed with a `card`
