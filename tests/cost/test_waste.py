@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 from stoker.core.cost.entries import Account, Entry, Payer, Use
 from stoker.core.cost.forecast import monthly
+from stoker.core.cost.holders import Holder
 from stoker.core.cost.proposals_history import History
 from stoker.core.cost.waste import waste
 from stoker.core.elsewhere import refusals_of
@@ -18,7 +19,7 @@ from stoker.core.notebook_activity import Activity, reason_to_end
 from stoker.core.pods.objections import Weight
 from stoker.core.schedules.duty import duty_at
 from stoker.spec.pins import Pins
-from stoker.spec.project import parse_project
+from stoker.spec.project import parse_definition, parse_project
 from tests.cost.applied import GIB, MONDAY, applied, file_with
 
 NOON = MONDAY + 12 * 3600
@@ -153,6 +154,18 @@ def test_a_card_that_is_never_computed_on_is_given_up(label, sections):
     assert [applied(each)[0]["local"].holders[0].cards for each in (before, after)] == [1, 0]
     assert advice(before, spent("local", label, idle=0.1)) == []
     assert not any(each.lines for each in advice(before, spent("local", label, idle=5, busy=1)))
+
+
+def test_a_command_is_told_which_flag_to_leave_out():
+    def fixes(gpu, **hours):
+        command = Holder("train", parse_definition("job", {"run": "x", "gpu": gpu}), gpu, is_command=True)
+        tenancies, layout = applied(file_with())
+        found = waste(spent("local", "train", **hours), tenancies, {}, layout, [command])
+        return [(each.fix.partition(". ")[0], list(each.lines)) for each in found]
+
+    assert fixes(1, idle=5) == [("Run it without `--gpu`", [])]
+    assert fixes(1, idle=5, busy=1) == [("Move what it does on the CPU to a command of its own, with no `--gpu`.", [])]
+    assert fixes(1, busy=5) == fixes(0, idle=5) == []
 
 
 def test_a_vm_that_runs_empty():

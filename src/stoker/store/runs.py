@@ -33,6 +33,7 @@ class RunRecord:
     inputs: dict[str, int] = field(default_factory=dict)  # the runs whose outputs it is given, by step
     resumes: int | None = None  # the run that it carries on from
     due_at: float | None = None  # the time of its `cron` that it is for
+    is_command: bool = False  # it is from `stoker run -- COMMAND`, and in no file
 
     state: RunState = "queued"
     started_at: float | None = None

@@ -3,21 +3,24 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from stoker.control.cost.estimating import tenancies
 from stoker.control.cost.traffic import server_zone
 from stoker.core.cost.entries import HOUR, Entry
-from stoker.core.cost.holders import Holder
+from stoker.core.cost.holders import Holder, cards_of_task
 from stoker.core.cost.periods import Period
 from stoker.core.cost.proposals import Proposed, propose
 from stoker.core.cost.proposals_history import History
 from stoker.core.cost.waste import waste
 from stoker.core.cost.waste_found import Finding
 from stoker.core.cost.waste_of_pools import keeps_it_up_empty
+from stoker.core.gpus.layout import Layout
 from stoker.spec.endpoint import EndpointSpec
-from stoker.store import ledger, traffic
+from stoker.spec.project import parse_definition
+from stoker.spec.runs.job import JobSpec
+from stoker.store import ledger, runs, traffic
 from stoker.views.cost import Proposal, Traffic, Waste
 
 if TYPE_CHECKING:
@@ -45,10 +48,13 @@ async def advise(
     ]
     histories = await store.run(_histories, [each.name for each in endpoints], time.time())
 
+    payers = {entry.account.payer for entry in totals}
+    unapplied = {each.workload for each in payers if each.kind == "job" and not registry.record_of(each.workload)}
+    last_runs = await store.run(_last_runs, unapplied)
+
     def weigh() -> Advice:
-        found = [
-            _shown(each) for each in waste(totals, applied, histories, layout) if workload in (None, each.workload)
-        ]
+        findings = waste(totals, applied, histories, layout, list(_commands(last_runs, layout)))
+        found = [_shown(each) for each in findings if workload in (None, each.workload)]
         proposals = (_proposal(each, _proposed(each, histories[each.name])) for each in endpoints)
         return found, sorted(filter(None, proposals), key=lambda each: -each.gpu_hours_freed)
 
@@ -57,6 +63,18 @@ async def advise(
 
 def _histories(database: sqlite3.Connection, names: Sequence[str], now: float) -> dict[str, History]:
     return {name: traffic.history(database, name, now) for name in names}
+
+
+def _last_runs(database: sqlite3.Connection, names: Iterable[str]) -> list[runs.RunRecord]:
+    return [record for name in names for record in runs.history(database, name, limit=1)]
+
+
+def _commands(last_runs: Iterable[runs.RunRecord], layout: Layout) -> Iterator[Holder]:
+    """Each is judged as it was last run, so its advice goes once that is followed."""
+    for record in (each for each in last_runs if each.is_command and each.kind != "pipeline"):
+        spec = parse_definition("job", record.document)
+        if isinstance(spec, JobSpec) and (pool := layout.pools.get(spec.pool)):
+            yield Holder(record.name, spec, cards_of_task(spec, pool, layout.cards_of(spec.pool)), is_command=True)
 
 
 async def traffic_of(control: "Control", name: str) -> Traffic:

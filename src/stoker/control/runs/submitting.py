@@ -156,11 +156,14 @@ class Submitter:
             project = wanted.project or (default_project(Path(wanted.place.path)) if wanted.place else name)
             owner = applied.record.owner if applied else who.holder
             draft = RunRecord(0, name, wanted.kind, parse_name(project), owner, wanted.document, 0)
+            draft = replace(draft, is_command=wanted.project is None)
         elif isinstance(applied, Definition):
             draft = _as_applied(applied)
         elif earlier:
             what = (earlier.name, earlier.kind, earlier.project, earlier.owner, earlier.document, 0, earlier.folder)
-            draft = RunRecord(0, *what, Pins(earlier.pins.code), skips_checks=earlier.skips_checks)
+            draft = RunRecord(
+                0, *what, Pins(earlier.pins.code), skips_checks=earlier.skips_checks, is_command=earlier.is_command
+            )
         else:
             raise NotFound(
                 f"There is no job or pipeline {name}.{did_you_mean(name, registry.definitions)} Run this where its "

@@ -28,6 +28,7 @@ class Holder:
     expires_at: float | None = None
     peak_bytes: int | None = None
     cold_start_seconds: float | None = None
+    is_command: bool = False  # a job from `stoker run -- COMMAND`, which has no place in the file
 
     @property
     def label(self) -> str:

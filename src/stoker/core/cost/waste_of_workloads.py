@@ -89,9 +89,10 @@ class _Case:
             bill, stops = "It then gets a machine without cards.", True
         else:
             bill = "That frees the card for other work, and stops no bill by itself."
-        return self.found(
-            what, self.usage[Use.IDLE], f"If it was meant to use the GPU, check its code. {bill}", ["gpu: 0"], stops
-        )
+        fix = f"If it was meant to use the GPU, check its code. {bill}"
+        if self.holder.is_command:
+            fix = f"Run it without `--gpu`. {fix.replace('`pool`', '`--pool`')}"
+        return self.found(what, self.usage[Use.IDLE], fix, [] if self.holder.is_command else ["gpu: 0"], stops)
 
     def never_computed(self) -> bool:
         is_long_enough = self.usage[Use.IDLE].seconds >= _LEAST_UNUSED_SECONDS * self.holder.cards > 0
@@ -197,4 +198,6 @@ def _unused_cards(case: _Case, spec: JobSpec) -> Iterator[Finding]:
         yield case.without_cards("held a GPU and hardly ever used it.")
     elif idle.seconds >= max(_LEAST_UNUSED_SECONDS * case.holder.cards, case.usage.held.seconds / 2):
         fix = f"No line ends this. Move what {case.holder.path} does on the CPU to a pipeline step with no `gpu`."
+        if case.holder.is_command:
+            fix = "Move what it does on the CPU to a command of its own, with no `--gpu`."
         yield case.found(f"left its cards unused for {case.idle_part}.", idle, fix)
