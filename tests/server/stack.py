@@ -69,11 +69,11 @@ class Stack:
         (self.folder / "next").write_text(str(datetime.fromisoformat(text).timestamp()))
         (self.folder / "next").rename(self.folder / "clock")
 
-    def start_at(self, text):
+    def start_at(self, text, *options):
         """With a wall clock that stands still until it is set."""
         self.set_clock(text)
         program = [sys.executable, "-P", Path(__file__).with_name("on_a_set_clock.py")]
-        return self.start(program=program, env={"CLOCK": str(self.folder / "clock")})
+        return self.start(*options, program=program, env={"CLOCK": str(self.folder / "clock")})
 
     def kill(self):
         """Returns the processes that it had."""
