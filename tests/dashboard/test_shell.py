@@ -33,6 +33,11 @@ def test_a_wall_screen_outlasts_a_reload_and_a_restart_of_an_empty_server(stack,
     expect(page.get_by_role("banner")).to_contain_text("read-only")
     expect(page.get_by_role("alert")).to_have_count(0)
 
+    stack.kill()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("alert")).to_contain_text("the server has not ended it")
+    assert not any(each.startswith("sts_") for each in page.evaluate("Object.values(localStorage)"))
+
 
 def test_behind_a_path_prefix_by_keyboard_a_token_signs_in_until_it_is_revoked(site, new_tab):
     tab = new_tab(f"{site.address['url']}/tools/stoker", color_scheme="dark")

@@ -2,10 +2,12 @@
 
 import { tell } from "./acting.js";
 import { request } from "./api.js";
-import { h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 import { brand } from "./frame.js";
 import { callout, prose } from "./parts.js";
 import { forgetAll, keep, session } from "./session.js";
+
+const SIGN_OUT_SECONDS = 5;
 
 async function signIn(credential, refusal) {
   try {
@@ -24,8 +26,17 @@ export async function signInFromAddress() {
   if (session.token && session.notice) tell(session.notice, true);
 }
 
+/** The browser forgets the session at once, since whoever signs out may walk away. Only the server can end it. */
 export async function signOut() {
-  await Promise.allSettled(forgetAll().map((token) => request("DELETE", "session", { token })));
+  const signal = AbortSignal.timeout(SIGN_OUT_SECONDS * 1000);
+  const answers = Promise.allSettled(forgetAll().map((token) => request("DELETE", "session", { token, signal })));
+  redraw();
+  const failure = (await answers).find(({ reason }) => reason && reason.status !== 401);
+  if (!failure) return;
+  session.notice =
+    `This browser has forgotten your session, but the server has not ended it. ${failure.reason.message} ` +
+    "`stoker ui --sign-out` ends it once the server is back.";
+  if (session.token) tell(session.notice, true);
 }
 
 export function signInForm() {
