@@ -14,8 +14,8 @@ from stoker.core.notices import idling, markup, readings
 from stoker.core.notices.concerns import review
 from stoker.core.notices.outbox import Notice, Outbox, next_message
 from stoker.spec.errors import SpecError
-from stoker.spec.notify import NOTIFY, IdleLimit, NoticeKind, parse_notify
-from stoker.spec.project import parse_endpoint
+from stoker.spec.notify import NOTIFY, IdleLimit, NoticeKind
+from stoker.spec.project import parse_endpoint, parse_server_key
 
 URL = "https://chat.example/hooks/k3y-k3y"
 NOW = 1_800_000_000
@@ -36,7 +36,7 @@ BUDGET, FAILURE, IDLE, EXPIRY = NoticeKind
     ],
 )
 def test_each_way_to_write_it_is_described_without_the_url(written, lines):
-    spec = parse_notify(written)
+    spec = parse_server_key("notify", written)
     jsonschema.validate(written, NOTIFY.schema)
     assert all(line.endswith(end) for line, end in zip(spec.described(), lines, strict=True))
     assert "chat.example" not in f"{spec.described()} {spec!r}"
@@ -67,7 +67,7 @@ def test_each_way_to_write_it_is_described_without_the_url(written, lines):
 )
 def test_a_mistake_is_explained_without_quoting_a_url(written, words):
     with pytest.raises(SpecError, match=re.escape(words)) as raised:
-        parse_notify(written)
+        parse_server_key("notify", written)
     assert "k3y" not in str(raised.value)
 
 

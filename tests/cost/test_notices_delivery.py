@@ -20,7 +20,8 @@ from stoker.core.notices.outbox import Notice
 from stoker.pools.clouds.errors import CloudError, Fault
 from stoker.pools.interface import StartFailed
 from stoker.pools.machines.reporting import of_rented
-from stoker.spec.notify import NoticeKind, Webhook, parse_notify
+from stoker.spec.notify import NoticeKind, Webhook
+from stoker.spec.project import parse_server_key
 from stoker.store.runs import RunRecord
 from stoker.store.store import Store
 from tests.clouds.make_believe import World, in_virtual_time, now
@@ -184,7 +185,7 @@ def test_a_failing_cron_is_told_once_across_restarts():
             pool=SimpleNamespace(machines=lambda: None),
         )
         await (notices := Notices(control)).load()
-        control.registry.server_specs["notify"] = notify and parse_notify(notify)
+        control.registry.server_specs["notify"] = notify and parse_server_key("notify", notify)
         control.registry.on_settings[0]()
         for state in states:
             control.runs.on_ended[0](RunRecord(7, "nightly", "job", "shop", "ci", {}, 0, due_at=1, state=state))

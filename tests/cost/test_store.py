@@ -56,8 +56,8 @@ def test_entries_add_up_and_time_with_no_price_stays_apart(database):
     }
     for only in ({"pool": "burst"}, {"workload": "release"}):
         assert ledger.totals(database, nine, ten, **only) == [Entry(0, TRAIN, Use.BUSY, 2, 0)]
-        hours = [Entry(nine, TRAIN, Use.BUSY, 2, 0), Entry(ten, TRAIN, Use.BUSY, 1, 0)]
-        assert ledger.hourly(database, *ALWAYS, **only) == hours
+        hours = ledger.over_time(database, *ALWAYS, Grain.HOUR, **only)
+        assert [(each.hour, each.card_seconds) for each in hours] == [(nine, 2), (ten, 1)]
     assert ledger.totals(database, *ALWAYS, pool="lab", workload="release") == []
     assert ledger.totals(database, *ALWAYS, workload="' OR 1 --") == []
     assert ledger.names(database) == ({"lab", "burst"}, {"chat", "release"})
@@ -95,11 +95,16 @@ def test_nothing_is_lost_or_counted_twice_however_the_clock_jumps(database, seed
             assert summed(ledger.over_time(database, 0, cut, grain), lambda entry: entry.use) == by_use
 
 
+def detailed_hours(database, since, until):
+    """What has been rolled up counts at midnight."""
+    return [each.hour for each in ledger.over_time(database, since, until, Grain.HOUR) if each.hour % 86400]
+
+
 def test_detail_goes_with_age_and_what_is_rolled_up_counts_at_its_start(database):
     spend(database, "2023-01-01", 1400, every=10)
     spend(database, "2026-11-01", 30)
 
-    assert ledger.hourly(database, *ALWAYS)[0].hour == at("2026-11-16T09:00")
+    assert detailed_hours(database, *ALWAYS)[0] == at("2026-11-16T09:00")
     assert cost(database, "2026-11-16T09:00", "2026-11-16T10:00") == 1
     assert (cost(database, "2026-11-15", "2026-11-15T01:00"), cost(database, "2026-11-15T01:00", "2026-11-16")) == (
         1,
@@ -116,7 +121,7 @@ def test_a_clock_that_was_years_ahead_costs_no_detail(database):
     spend(database, "2037-01-01", 1)
     spend(database, "2026-11-04", 1)
 
-    assert len(ledger.hourly(database, at("2026-11-01"), at("2026-12-01"))) == 4
+    assert len(detailed_hours(database, at("2026-11-01"), at("2026-12-01"))) == 4
 
 
 def test_time_that_was_rolled_up_gets_detail_again_when_the_clock_comes_back(database):

@@ -6,7 +6,7 @@ from stoker.core.cluster.hardware import Hardware
 from stoker.core.cluster.resources import GPU
 from stoker.core.cluster.workloads import Life, PodSet, Workload
 from stoker.core.findings import Finding, Rule, note
-from stoker.core.wording import counted
+from stoker.core.wording import counted, format_figure
 from stoker.facts.machines import HOURS_A_MONTH, Machine
 
 _FIXES = {
@@ -56,5 +56,5 @@ def _price(priced: Sequence[tuple[float, Machine, bool]]) -> str:
 
 def _basis(machine: Machine) -> str:
     when = f"{machine.priced_on}" if machine.priced_on and machine.is_price_verified else "unverified"
-    hourly = f"${machine.price:.2f} an hour{f' for {machine.cards} cards' if machine.cards > 1 else ''}"
+    hourly = f"${format_figure(machine.price)} an hour{f' for {machine.cards} cards' if machine.cards > 1 else ''}"
     return f"{machine.name} ({', '.join(filter(None, [hourly, machine.region, when]))})"

@@ -10,7 +10,7 @@ import typer
 from stoker.cli.connect import connected
 from stoker.cli.progress import Progress
 from stoker.cli.text import AsJson, fail, note, print_json, print_table, say
-from stoker.core.wording import counted, listed
+from stoker.core.wording import counted, format_figure, listed
 from stoker.facts.machines import HOURS_A_MONTH
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def _charges(charges: list["Charge"]) -> str:
 
 
 def _dollars(price: float | None) -> str | None:
-    return None if price is None else f"${price:.3f}" if 0 < price < 0.1 else f"${price:.2f}"
+    return None if price is None else f"${format_figure(price)}"
 
 
 def _from_now(iso_time: str | None) -> str | None:

@@ -8,6 +8,7 @@ import typer
 
 from stoker.cli.options import misused, option
 from stoker.cli.text import AsJson, fail, note, print_json, print_table, say
+from stoker.core.wording import format_figure
 from stoker.spec.errors import SpecError
 
 if TYPE_CHECKING:
@@ -84,7 +85,12 @@ def _why_none(request: "GpuRequest", clouds: Sequence[str]) -> str:
 def _row(machine: "Machine") -> Sequence[object]:
     priced: Sequence[object] = ("unknown", None, None, None)
     if (price := machine.price) is not None:
-        priced = (f"${price:.2f}", f"${price / machine.cards:.2f}", machine.region, machine.priced_on or "unverified")
+        priced = (
+            f"${format_figure(price)}",
+            f"${format_figure(price / machine.cards)}",
+            machine.region,
+            machine.priced_on or "unverified",
+        )
     return (
         machine.cloud,
         machine.name + " (spot only)" * machine.is_spot_only,

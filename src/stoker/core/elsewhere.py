@@ -8,7 +8,7 @@ from stoker.core.machines import refusals
 from stoker.core.machines.cards import in_the_catalogue
 from stoker.core.pods.objections import Objection, Weight
 from stoker.core.pods.outline import Spec
-from stoker.core.wording import counted, listed
+from stoker.core.wording import counted, format_figure, listed
 from stoker.spec.endpoint import ONLY_ON_DATABRICKS, EndpointSpec
 from stoker.spec.hours import HoursKeys
 from stoker.spec.places.machine import MachinePoolSpec, RentedPoolSpec
@@ -43,11 +43,11 @@ def price_of_pool(name: str, pool: RentedPoolSpec, always_on: Sequence[str] = ()
     cards = machine.cards if machine else pool.gpu.count or 0
     has = f" ({cards} x {machine.card.name})" if machine else ""
     if pool.price is not None and cards:
-        price = f"{pool.price * cards:.2f} an hour, by its `price` for {counted(cards, 'card')}"
+        price = f"{format_figure(pool.price * cards)} an hour, by its `price` for {counted(cards, 'card')}"
     elif machine and machine.price is not None:
         when = f"of {machine.priced_on}" if machine.priced_on else "not verified"
         spot = "; spot costs less" * pool.spot
-        price = f"${machine.price:.2f} an hour (list price in {machine.region}, {when}{spot})"
+        price = f"${format_figure(machine.price)} an hour (list price in {machine.region}, {when}{spot})"
     else:
         price = "a price that Stoker does not know"
     if always_on:
@@ -61,7 +61,11 @@ def price_of_pool(name: str, pool: RentedPoolSpec, always_on: Sequence[str] = ()
 
 def price_on_platform(name: str, spec: Spec, pool: PlatformPoolSpec) -> str:
     machine, price = hosted.hourly_price(spec, pool)
-    cost = f"at least ${price:.2f} an hour (list price)" if price is not None else "a price that Stoker does not know"
+    cost = (
+        f"at least ${format_figure(price)} an hour (list price)"
+        if price is not None
+        else "a price that Stoker does not know"
+    )
     return f"{name}: {machine or 'a machine'} on {what_starts(pool)} for {cost}."
 
 

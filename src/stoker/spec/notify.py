@@ -11,7 +11,6 @@ from stoker.spec.errors import Collector, SpecError
 from stoker.spec.names import VARIABLE_PATTERN
 from stoker.spec.reading import shapes
 from stoker.spec.reading.keys import Key, Keys
-from stoker.spec.reading.plain import read_plain
 from stoker.spec.reading.section import Section
 from stoker.spec.reading.values import BOOLEANS, read_choice, read_decimal, read_list, read_text, refuse_too_many
 from stoker.spec.units import parse_duration
@@ -188,10 +187,6 @@ def read_notify(data: object) -> NotifySpec:
     if isinstance(data, dict) and "url" not in data:
         return NotifySpec(**_values(NOTIFY_KEYS, data, "webhooks"))
     return NotifySpec(webhooks=_read_webhooks(data))
-
-
-def parse_notify(data: object) -> NotifySpec:
-    return read_plain(data, read_notify)
 
 
 NOTIFY = Key(

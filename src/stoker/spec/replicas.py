@@ -1,29 +1,24 @@
 """How many copies of a model run."""
 
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import model_validator
 
 from stoker.spec.errors import Collector, SpecError
-from stoker.spec.reading import shapes
-from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading import fields
+from stoker.spec.reading.keys import Keys
 from stoker.spec.reading.section import Section
 from stoker.spec.reading.values import read_integer, read_text
 
 MOST_REPLICAS = 64
 
 
-def _count(least: int, most: int, description: str) -> Key:
-    return Key(partial(read_integer, least=least, most=most), shapes.integer(least, most), description)
-
-
 class Replicas(Section):
-    min: Annotated[int, _count(0, MOST_REPLICAS, "How many are kept running. By default, 0.")] = 0
-    max: Annotated[int, _count(1, MOST_REPLICAS, "How many may run under load. By default, `min` or 1.")] = 1
+    min: Annotated[int, fields.integer(0, MOST_REPLICAS, "How many are kept running. By default, 0.")] = 0
+    max: Annotated[int, fields.integer(1, MOST_REPLICAS, "How many may run under load. By default, `min` or 1.")] = 1
     target: Annotated[
         int | None,
-        _count(
+        fields.integer(
             1,
             10_000,
             "Open requests for each replica before another starts. By default 2, or up to 8 for a model that "

@@ -55,23 +55,6 @@ def totals(
     return _entries(rows)
 
 
-def hourly(
-    database: sqlite3.Connection, since: float, until: float, *, pool: str | None = None, workload: str | None = None
-) -> list[Entry]:
-    """Like `totals`, for each hour in order. Time that has been rolled up is left out."""
-    wanted = {"since": since, "until": until, "pool": pool, "workload": workload}
-    hours = [tile for tile in ledger_spans.tiles(database, since, until, Grain.HOUR) if tile.grain == Grain.HOUR]
-    rows = database.execute(
-        f"""SELECT start, {LINE}, sum(seconds), sum(cost) FROM (
-            SELECT start, {LINE}, seconds, cost
-            FROM (SELECT * FROM {_sums(hours, pool, workload)}) CROSS JOIN ledger_lines USING (line)
-            UNION ALL SELECT hour, {LINE}, seconds, cost FROM ledger_open WHERE {_IN_PERIOD} AND {_only(pool, workload)}
-        ) GROUP BY start, {LINE} ORDER BY start""",
-        wanted,
-    )
-    return _entries(rows)
-
-
 def over_time(
     database: sqlite3.Connection,
     since: float,

@@ -13,7 +13,7 @@ from stoker.core.cluster.resources import is_gpu
 from stoker.core.cluster.survey import Survey
 from stoker.core.cluster.words import details, either, held_by, reason, where
 from stoker.core.findings import Finding, Place, Rule, error, note, warning
-from stoker.core.wording import counted, listed, sentence
+from stoker.core.wording import counted, format_figure, listed, sentence
 
 _USABLE_SHARE = 0.85  # of a new machine's CPUs and memory, after the system and DaemonSets
 
@@ -150,5 +150,5 @@ def _machine(offer: Offer) -> str:
     machine = offer.machine
     if not machine:
         return "one"
-    price = f" for about ${machine.price:,.2f} an hour on demand" if machine.price else ""
+    price = f" for about ${format_figure(machine.price)} an hour on demand" if machine.price else ""
     return f"a {machine.name} ({machine.cards} x {machine.card.name}){price}"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stoker.core.cost.forecast import Amount, Range, Tenancy, bills_without_cards, card_price, one_run
-from stoker.core.wording import listed
+from stoker.core.wording import format_figure, listed
 from stoker.facts.machines import HOURS_A_MONTH
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
@@ -20,8 +20,8 @@ def heading(name: str, tenancy: Tenancy) -> str:
     if price is None:
         return f"Pool {name}: it has no `price`, so this is in GPU-hours."
     if pool.price is None:
-        return f"Pool {name}: ${price:.2f} for each card-hour (the list price of its nodes)."
-    return f"Pool {name}: {price:.2f} for each card-hour, by its `price`."
+        return f"Pool {name}: ${format_figure(price)} for each card-hour (the list price of its nodes)."
+    return f"Pool {name}: {format_figure(price)} for each card-hour, by its `price`."
 
 
 def describe(before: Range, was: PoolSpec | None, after: Range, tenancy: Tenancy | None) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 from stoker.core import platforms
 from stoker.core.machines.offers import fits, offers
 from stoker.core.pods.objections import Objection, Weight
+from stoker.core.wording import format_figure
 from stoker.facts.machines import machine_named
 from stoker.spec.choices import Ipc, Platform
 from stoker.spec.endpoint import EndpointSpec
@@ -138,7 +139,11 @@ def _lacks(spec: EndpointSpec, pool: VertexPoolSpec) -> Iterator[tuple[str, str]
 def _notes(spec: EndpointSpec, pool: VertexPoolSpec) -> Iterator[tuple[str, str]]:
     hardware = hardware_for(spec, pool)
     machine = machine_named(hardware.name)
-    known = f"${machine.price:.2f} an hour ({machine.priced_on})" if machine and machine.priced_on else "its price"
+    known = (
+        f"${format_figure(machine.price)} an hour ({machine.priced_on})"
+        if machine and machine.priced_on
+        else "its price"
+    )
     bill = f"Each replica bills for a {hardware.name} until it is undeployed, also while the server is off"
     yield "pool", f"{bill}: {known} on Compute Engine, and Vertex AI adds a fee."
     if spec.sleep_after is None and not (spec.schedule or spec.replicas.min):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from stoker.core.cost.entries import DAY, HOUR, Entry, Use
+from stoker.core.wording import format_figure
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.notebook import NotebookSpec
 from stoker.spec.notify import IdleLimit
@@ -61,8 +62,8 @@ def due(spells: Mapping[str, Spell], told: Mapping[str, float], limit: IdleLimit
 def in_words(subject: str, spell: Spell, fix: str) -> str:
     kind, _, name = subject.partition(" ")
     what = f"The machine of pool {name} has run" if kind == MACHINE else f"The {subject} has been held"
-    hours = f"{_figure(spell.card_seconds / HOUR)}{' simulated' * spell.is_simulated} GPU-hours"
-    cost = None if spell.cost is None else f"a cost of {_figure(spell.cost)} (a list-price estimate)"
+    hours = f"{format_figure(spell.card_seconds / HOUR)}{' simulated' * spell.is_simulated} GPU-hours"
+    cost = None if spell.cost is None else f"a cost of {format_figure(spell.cost)} (a list-price estimate)"
     amount = ", at ".join(filter(None, [hours if spell.card_seconds else "a while", cost]))
     return f"{what} unused for {amount}{',' * bool(cost)} within the last day. {fix}"
 
@@ -107,7 +108,3 @@ def _adding(spell: Spell, entry: Entry) -> Spell:
     cost = spell.cost if entry.cost is None else (spell.cost or 0) + entry.cost
     seconds = spell.card_seconds + entry.card_seconds
     return Spell(spell.since, seconds, cost, spell.idle + weight, spell.busy, entry.account.is_simulated)
-
-
-def _figure(amount: float) -> str:
-    return f"{amount:,.2f}" if amount >= 0.01 else f"{amount:.4f}"
