@@ -62,7 +62,9 @@ def main() -> int:
 
 
 def prepare(options: Options) -> None:
-    if set(options.only) - {"wake", "sharing", "memory", "check", "cost", "kubernetes"} and not shutil.which("wrk"):
+    if set(options.only) - {"wake", "sharing", "memory", "help", "check", "cost", "kubernetes"} and not shutil.which(
+        "wrk"
+    ):
         sys.exit("The load comes from wrk, which is not on the PATH. Install it, or choose other lines.")
     if "proxy" in options.only and not proxy.nginx_program():
         sys.exit("The proxy line compares with nginx, which is not installed. Install it, or use --only without proxy.")
@@ -108,6 +110,8 @@ def measure(options: Options) -> dict[str, Table]:
         overhead.measure_overhead(tables, options)
     if "proxy" in options.only:
         proxy.measure_proxy(tables, options)
+    if "help" in options.only:
+        checking.measure_help(tables["help"], options)
     if "check" in options.only:
         checking.measure_checking(tables, options)
     if "jobs" in options.only:

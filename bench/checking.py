@@ -1,4 +1,4 @@
-"""The line that times `stoker check`."""
+"""The lines that time `stoker --help` and `stoker check`, which need no server."""
 
 import json
 import subprocess
@@ -12,13 +12,25 @@ from bench.results import Failure, Table
 
 FILES, NODES = 1000, 100
 ALONE, WITH_NODES, LOADING = "`stoker check`", f"`stoker check --nodes`, {NODES} nodes", "PyYAML, only loading them"
-PROJECT = "`stoker check stoker.yaml`"
+PROJECT, HELP = "`stoker check stoker.yaml`", "`stoker --help`"
 
 _SAMPLES = sorted((Path(__file__).parent / "manifests").glob("*.yaml"))
 _GPUS = {"deployment": 4, "pipeline": 3, "training": 16, "stoker": 1}
 _PROJECT = "pools: {local: {simulate_gpus: 1xL4}}\nendpoints: {ocr: {image: example.com/acme/ocr:3, port: 80, gpu: 1}}"
 _LOAD = "import sys, yaml\nfor name in sys.argv[1:]: list(yaml.load_all(open(name), yaml.CSafeLoader))"
-_ROUNDS_PER_REPEAT = 2
+_YARDSTICKS = {"Python, doing nothing": "pass", "Python, only importing Typer": "import typer"}
+_ROUNDS_PER_REPEAT, _HELPS_PER_REPEAT = 2, 5
+
+
+def measure_help(table: Table, options: Options) -> None:
+    with table.attempt(HELP):
+        for _ in range(_HELPS_PER_REPEAT * options.repeats):
+            ms, output = _timed(["-m", "stoker", "--help"], (0,))
+            if "Commands:" not in output:
+                raise Failure("listed no commands")
+            table.record(HELP, ms)
+            for name, program in _YARDSTICKS.items():
+                table.row(name, is_peer=True).samples.append(_timed(["-c", program], (0,))[0])
 
 
 def measure_checking(tables: dict[str, Table], options: Options) -> None:

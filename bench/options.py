@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.environments import PEERS
 
 WITH_PEERS = ("wake", "noop", "latency", "bert")
-LINES = (*WITH_PEERS, "sharing", "memory", "scale", "overhead", "proxy", "check", "jobs", "cost")
+LINES = (*WITH_PEERS, "sharing", "memory", "scale", "overhead", "proxy", "help", "check", "jobs", "cost")
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,7 @@ def empty_tables() -> dict[str, Table]:
         "proxy_wake": Table("A trivial HTTP server that is not running, until its answer", "ms"),
         "pod_wake": Table("An endpoint that has no pod, until its answer", "ms"),
         "api_idle": Table("An idle server with a Kubernetes pool", ""),
+        "help": Table("Listing the commands, in a fresh process", "ms"),
         "check_one": Table("Checking one manifest, in a fresh process", "ms"),
         "check_many": Table("Checking 1,000 manifests, in a fresh process", "ms"),
         "cost": Table("A year of 200 workloads' costs, with advice, in a fresh process", "ms"),

@@ -7,6 +7,13 @@ from bench.contenders import FASTAPI, FASTAPI_TWO_WORKERS, STOKER, STOKER_STOCK
 from bench.results import Table
 from bench.wake import TEMPLATE_GONE
 
+_COMMANDS = (  # each one's table, its line, and its limit in ms
+    ("help", "The list of commands", 150),
+    ("check_one", "One file", 500),
+    ("check_many", "1,000 files", 10_000),
+    ("cost", "A year", 1000),
+)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -50,8 +57,7 @@ def judge(tables: dict[str, Table]) -> list[Verdict]:
         verdicts += [_added(f"{kind}'s pod", table, proxy.woken(kind), proxy.alone(kind), 300) for kind in kinds]
     if table := tables.get("api_idle"):
         verdicts.append(_under(f"{kubernetes.ENDPOINTS} idle endpoints", table, kubernetes.RATE, 1, " a second"))
-    commands = (("check_one", "One file", 500), ("check_many", "1,000 files", 10_000), ("cost", "A year", 1000))
-    for key, line, limit in commands:
+    for key, line, limit in _COMMANDS:
         if table := tables.get(key):
             names = [row.name for row in table.rows.values() if not row.is_peer]
             verdicts += [_under(f"{line}: {name}", table, name, limit, " ms") for name in names]

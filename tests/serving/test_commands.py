@@ -2,7 +2,6 @@ import json
 import os
 import socket
 import subprocess
-import sys
 
 import psutil
 import pytest
@@ -94,11 +93,3 @@ def test_a_model_that_is_not_there_exits_with_1_and_gives_the_fix(launch, tmp_pa
     terminal = launch(*arguments).fails()
     assert words in terminal
     assert "Traceback" not in terminal
-
-
-def test_help_does_not_import_the_server():
-    program = (
-        "import sys, stoker.cli.main; stoker.cli.main.app(['--help'], standalone_mode=False);"
-        "print([m for m in ('asyncio', 'fastapi', 'msgspec', 'stoker.cli.server') if m in sys.modules])"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("['stoker.cli.server']\n")

@@ -17,8 +17,6 @@ from stoker.core.gpus.layout import Layout
 from stoker.core.gpus.misfit import Misfit
 from stoker.core.gpus.supposed_cards import cards_like
 from stoker.core.models.payload import Payload, payload_of_files
-from stoker.core.queue.allowances import require_possible
-from stoker.core.queue.requests import Request
 from stoker.core.room.admission import Demand, admit
 from stoker.core.runs.ranks import specs_of
 from stoker.core.runs.sweep import trials_at_once
@@ -86,6 +84,9 @@ class _Site:
         layout, is_counted = self._layout_for(largest)
         try:
             if is_counted and len(needs) > 1:
+                from stoker.core.queue.allowances import require_possible  # much to import, and few files need it
+                from stoker.core.queue.requests import Request
+
                 require_possible(Request(name, "", tuple(needs), 0), layout.cards(), None)
         except SpecError as problem:
             cause, fix = cause_and_fix(Mistake((), str(problem)))

@@ -37,7 +37,7 @@ def apply(
 ) -> None:
     """Make the server run what stoker.yaml says. Jobs and pipelines are stored, not started."""
     percent = None if canary is None else parse_percent(canary, "--canary", 99)
-    from stoker.cli.background import client_of_a_running_server
+    from stoker.cli.background import running_server
     from stoker.client.applying import Submission
     from stoker.client.client import Client
     from stoker.client.following import outcomes
@@ -47,7 +47,8 @@ def apply(
         try:
             submission = Submission(file, prune, skip_checks, Client, progress.bytes)
             progress.clear()
-            with client_of_a_running_server(is_needed_afterwards=not dry_run) as client:
+            with running_server(is_needed_afterwards=not dry_run) as server:
+                client = Client._over(server)
                 progress.hint("Checking with the server")
                 ahead = submission.send(client, True, percent) if submission.may_bill and not dry_run else None
                 if ahead:

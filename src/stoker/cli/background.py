@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from stoker.cli.text import note
-from stoker.client.client import Client
 from stoker.client.errors import StokerError
-from stoker.client.transport import Transport
+from stoker.client.transport import Transport, find
 from stoker.home import Home
 from stoker.server.settings import Settings, remembered
 
@@ -20,9 +19,9 @@ _LOG_BYTES = 4 << 20
 
 
 @contextmanager
-def client_of_a_running_server(is_needed_afterwards: bool) -> Iterator[Client]:
+def running_server(is_needed_afterwards: bool) -> Iterator[Transport]:
     try:
-        client, is_ours = Client(), False
+        server, is_ours = find(None, None), False
     except StokerError as error:
         if error.code != "no_server":
             raise
@@ -35,11 +34,11 @@ def client_of_a_running_server(is_needed_afterwards: bool) -> Iterator[Client]:
             is_ours = start(home, settings)
         except StokerError as problem:
             raise StokerError(f"{problem} Run `stoker server` yourself to give it options.", problem.code) from None
-        client = Client()
+        server = find(None, None)
         if is_ours and is_needed_afterwards:
             say_started(home)
     try:
-        yield client
+        yield server
     finally:
         if is_ours and not is_needed_afterwards:
             stop(Home(), keeps_containers=True)  # as it found them

@@ -32,10 +32,11 @@ def connected() -> Iterator["Client"]:
 @contextmanager
 def connected_or_started() -> Iterator["Client"]:
     """For what comes before a first apply."""
-    from stoker.cli.background import client_of_a_running_server
+    from stoker.cli.background import running_server
+    from stoker.client.client import Client
 
-    with reporting_errors(), client_of_a_running_server(is_needed_afterwards=True) as client:
-        yield client
+    with reporting_errors(), running_server(is_needed_afterwards=True) as server:
+        yield Client._over(server)
 
 
 def complete_name(incomplete: str) -> list[str]:

@@ -36,7 +36,7 @@ def preview(
     skip_checks: SkipChecks = False,
     remove: Annotated[bool, typer.Option("--remove", help="Remove it now. This reads no file.")] = False,
 ) -> None:
-    """Give a pull request an endpoint of its own that sleeps and expires, and print its address."""
+    """Give a pull request an endpoint of its own that sleeps and expires. Prints its address."""
     from stoker.client.previewing import Wanted, remove_preview
     from stoker.core.endpoints.previews import name_for_id
     from stoker.spec.runs.pipeline_step import parse_lifetime

@@ -1,9 +1,10 @@
 """A quicker start. Typer imports pydantic to validate even plain text, which takes as long as all else together."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, get_type_hints
 
 from typer.core import TyperCommand
 
@@ -19,6 +20,29 @@ def uncollected() -> Iterator[None]:
     finally:
         gc.freeze()  # nor would a later one
         gc.enable()
+
+
+class PlainCommand(TyperCommand):
+    """Validates only the values that need it, so most command lines have none."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        kinds = get_type_hints(self.callback)
+        parameters: list[Any] = self.params
+        if "--help" not in args:
+            take_as_given([each for each in self.get_params(ctx) if each not in parameters])
+        for each in parameters:
+            if each.callback is None and each.nargs == 1 and not each.multiple:
+                is_text = kinds[each.name] in (str, str | None)
+                each.process_value = partial(_processed, each.process_value, is_text, each.required)
+        return super().parse_args(ctx, args)
+
+
+def _processed(validate: Callable[[Any, Any], Any], is_text: bool, is_required: bool, ctx: Any, value: Any) -> Any:
+    if isinstance(value, str):
+        is_right = is_text and value.isascii()
+    else:  # a flag, or a default
+        is_right = isinstance(value, int) or (value is None and not is_required)
+    return value if is_right else validate(ctx, value)
 
 
 class QuickCommand(TyperCommand):

@@ -72,7 +72,7 @@ def run(
     overrides |= {"env": _pairs(env, "--env", dict(os.environ))} if env else {}
     wishes = {"overrides": overrides, "parameters": _pairs(param or [], "--param", {}), "skip_checks": skip_checks}
 
-    from stoker.cli.background import client_of_a_running_server
+    from stoker.cli.background import running_server
     from stoker.client import submitting
 
     progress = Progress()
@@ -80,14 +80,19 @@ def run(
         path = Path(file) if file else None
         if not resume:  # a file's mistakes need no server
             order = submitting.of_a_name(names[0], path) if names else submitting.of_a_command(command, name)
-        with client_of_a_running_server(is_needed_afterwards=True) as client:
+        with running_server(is_needed_afterwards=True) as server:
             if resume and names:
-                earlier = client.run(names[0])
+                with connected() as client:
+                    earlier = client.run(names[0])
                 order, wishes = submitting.of_a_name(earlier.name, path), wishes | {"resumes": earlier.id}
             try:
-                submitted = submitting.submit(client, order, wishes, progress.bytes)
+                answer = submitting.submit(server, order, wishes, progress.bytes)
             finally:
                 progress.clear()
+        from stoker.client.client import Client, as_view  # only now, while the run is starting
+        from stoker.views import Run
+
+        client, submitted = Client._over(server), as_view(answer, Run)
         if submitted.notice:
             note(f"{submitted.label} {submitted.notice}.")
         if detach:

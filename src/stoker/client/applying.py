@@ -97,7 +97,7 @@ class Submission:
                 if not error._body["snapshots"]:
                     self._gather_for_tasks()
                 for tree in (tree for key, tree in self._trees.items() if key in error._body["snapshots"]):
-                    client._upload(tree, self._progress)
+                    client._transport.upload(tree, self._progress)
         raise StokerError("The server keeps losing what is uploaded. Check its disk.", "missing_snapshots")
 
     def _post(self, client: Client, dry_run: bool, canary: int | None) -> views.Plan:

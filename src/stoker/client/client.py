@@ -1,12 +1,11 @@
 """The typed client."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import msgspec
 
@@ -15,12 +14,10 @@ from stoker.client import transport
 from stoker.client.errors import StokerError
 
 if TYPE_CHECKING:
-    from stoker.snapshots.tree import Tree
     from stoker.views.cost import Cost, Grouping
     from stoker.views.notices import WebhookAnswer
 
 _T = TypeVar("_T")
-_LOOK_SECONDS = 60
 _IN_ADDRESSES = "/?&=%:@+,;"
 
 
@@ -59,7 +56,7 @@ class Client:
             raise StokerError(
                 "`instances` is a list, with one item for each prediction. Write [instance].", "bad_request"
             )
-        body = _encode({"instances": instances, "parameters": parameters})
+        body = transport.encode({"instances": instances, "parameters": parameters})
         answer = self._call(name, body)
         if not isinstance(answer, dict) or not isinstance(answer.get("predictions"), list):
             raise StokerError(f"{name}'s /predict answered without a list of `predictions`.", "bad_answer")
@@ -174,7 +171,7 @@ class Client:
             order = submitting.of_a_command(name_or_command, keys.pop("name", None))
         values = {name: str(value) for name, value in (parameters or {}).items()}
         wishes = {"overrides": keys, "parameters": values, "resumes": resume, "skip_checks": skip_checks}
-        return submitting.submit(self, order, wishes, lambda *_: None)
+        return as_view(submitting.submit(self._transport, order, wishes, lambda *_: None), views.Run)
 
     def runs(self, name: str | None = None, *, limit: int = 50, unfinished: bool = False) -> list[views.Run]:
         return self._ask(list[views.Run], "GET", "/runs", name=name, limit=limit, unfinished=unfinished)
@@ -239,10 +236,11 @@ class Client:
     def disk(self, *, prune: bool = False) -> views.Disk:
         return self._ask(views.Disk, "POST", "/disk/prune") if prune else self._ask(views.Disk, "GET", "/disk")
 
-    def _upload(self, tree: "Tree", progress: Callable[[str, int, int], None]) -> None:
-        from stoker.snapshots.archive import stream
-
-        self._transport.send("PUT", self._url(f"/snapshots/{tree.key}", size=tree.size), stream(tree, progress), None)
+    @classmethod
+    def _over(cls, found: transport.Transport) -> "Client":
+        client = cls.__new__(cls)
+        client._transport, client._server = found, None
+        return client
 
     def _call(self, name: str, body: bytes, route: str = "/predict") -> Any:
         server = self.server()
@@ -250,32 +248,18 @@ class Client:
         return self._transport.send("POST", url, body, None, with_token=server.needs_token)
 
     def _ask(self, kind: type[_T], method: str, path: str, body: object = None, **query: object) -> _T:
-        try:
-            return msgspec.convert(self._send(method, path, body, **query), kind)
-        except msgspec.ValidationError as error:
-            message = f"The server's answer is not what this version of Stoker expects ({error}). Upgrade the older."
-            raise StokerError(message, "bad_answer") from None
+        return as_view(self._send(method, path, body, **query), kind)
 
     def _send(self, method: str, path: str, body: object = None, **query: object) -> Any:
-        content = None if body is None else _encode(body)
-        return self._transport.send(
-            method, self._url(path, **query), content, _LOOK_SECONDS if method == "GET" else None
-        )
-
-    def _url(self, path: str, **query: object) -> str:
-        given = urlencode({key: value for key, value in query.items() if value is not None}, errors="replace")
-        return f"{self._transport.address.url}/api/v1{path}?{given}"
+        return self._transport.ask(method, path, body, **query)
 
 
-def _encode(value: object) -> bytes:
-    def as_list(array: Any) -> Any:
-        if not hasattr(array, "tolist"):
-            raise StokerError(
-                f"A {type(array).__name__} can't be sent. Give lists, dicts, text and numbers.", "bad_request"
-            )
-        return array.tolist()
-
-    return json.dumps(value, default=as_list).encode()
+def as_view(answer: object, kind: type[_T]) -> _T:
+    try:
+        return msgspec.convert(answer, kind)
+    except msgspec.ValidationError as error:
+        message = f"The server's answer is not what this version of Stoker expects ({error}). Upgrade the older."
+        raise StokerError(message, "bad_answer") from None
 
 
 def _of(name: str, collection: str = "workloads") -> str:

@@ -36,7 +36,7 @@ def execute(client: Client, name: str, command: Sequence[str], container: str | 
 
 
 def _connect(client: Client, name: str) -> ClientConnection:
-    transport, url = client._transport, client._url(f"{_of(name)}/exec")
+    transport, url = client._transport, client._transport.url(f"{_of(name)}/exec")
     try:
         return connect(
             "ws" + url.removeprefix("http"),

@@ -13,7 +13,7 @@ from stoker.snapshots.outputs import unpack
 
 def fetch(client: Client, run: str, folder: Path, checkpoint: bool, progress: Callable[[str, int, int], None]) -> int:
     """Returns the number of files. With none, the folder is not made."""
-    url, done = client._url(f"{_of(run, 'runs')}/output", checkpoint=checkpoint), 0
+    url, done = client._transport.url(f"{_of(run, 'runs')}/output", checkpoint=checkpoint), 0
 
     def count(size: int) -> None:
         nonlocal done

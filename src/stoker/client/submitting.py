@@ -11,9 +11,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stoker import views
-from stoker.client.client import Client
 from stoker.client.errors import StokerError
+from stoker.client.transport import Transport
 from stoker.home import Home
 from stoker.snapshots.place import Place
 from stoker.spec.errors import Mistake, Mistakes, SpecError
@@ -77,14 +76,15 @@ def of_a_name(name: str, path: Path | None) -> Order:
 
 
 def submit(
-    client: Client, order: Order, wishes: Mapping[str, Any], progress: Callable[[str, int, int], None]
-) -> views.Run:
+    server: Transport, order: Order, wishes: Mapping[str, Any], progress: Callable[[str, int, int], None]
+) -> object:
+    """The run, as JSON."""
     body, tree = {**order.body, **wishes}, None
     try:
         body |= {"place": asdict(Place.of(order.folder))} if order.folder else {}
         for _ in range(_ROUNDS):
             try:
-                return client._ask(views.Run, "POST", "/runs", body)
+                return server.ask("POST", "/runs", body)
             except StokerError as error:
                 if error.code == "mistakes":
                     raise Mistakes(Mistake(tuple(m["path"]), m["message"]) for m in error._body["mistakes"]) from None
@@ -93,7 +93,7 @@ def submit(
             if tree is None:
                 body["code"], tree = _snapshot(order, body, progress)
             else:
-                client._upload(tree, progress)
+                server.upload(tree, progress)
     except Mistakes as error:
         raise _located(order, wishes.get("overrides", {}), error.mistakes) from None
     except (SpecError, OSError) as error:

@@ -4,16 +4,20 @@ import http.client
 import json
 import os
 import ssl
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode, urlsplit
 
 from stoker.client.errors import StokerError
 from stoker.home import Home, ServerAddress, read_address
 
+if TYPE_CHECKING:
+    from stoker.snapshots.tree import Tree
+
 _CONNECT_SECONDS = 10
+_LOOK_SECONDS = 60
 _DOWNLOAD_SECONDS = 300  # of silence
 
 
@@ -21,6 +25,20 @@ _DOWNLOAD_SECONDS = 300  # of silence
 class Transport:
     address: ServerAddress
     is_local: bool = False
+
+    def ask(self, method: str, path: str, body: object = None, **query: object) -> Any:
+        """The control API's answer."""
+        content = None if body is None else encode(body)
+        return self.send(method, self.url(path, **query), content, _LOOK_SECONDS if method == "GET" else None)
+
+    def url(self, path: str, **query: object) -> str:
+        given = urlencode({key: value for key, value in query.items() if value is not None}, errors="replace")
+        return f"{self.address.url}/api/v1{path}?{given}"
+
+    def upload(self, tree: "Tree", progress: Callable[[str, int, int], None]) -> None:
+        from stoker.snapshots.archive import stream
+
+        self.send("PUT", self.url(f"/snapshots/{tree.key}", size=tree.size), stream(tree, progress), None)
 
     def send(
         self,
@@ -117,6 +135,17 @@ def find(url: str | None, token: str | None, certificate: str | None = None) -> 
         fix = "Start one with `stoker server`, `stoker apply` or `stoker serve MODEL`."
         raise StokerError(f"No Stoker server is running in {home.path}. {fix}", "no_server")
     return Transport(ServerAddress(server.url, token or server.token, server.certificate), is_local=login is None)
+
+
+def encode(value: object) -> bytes:
+    def as_list(array: Any) -> Any:
+        if not hasattr(array, "tolist"):
+            raise StokerError(
+                f"A {type(array).__name__} can't be sent. Give lists, dicts, text and numbers.", "bad_request"
+            )
+        return array.tolist()
+
+    return json.dumps(value, default=as_list).encode()
 
 
 def _checked(url: str) -> str:
