@@ -1,7 +1,9 @@
 """`stoker server`, with `stop`, `status` and `unit`."""
 
+import errno
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,7 +14,7 @@ import typer
 
 from stoker.cli.connect import reporting_errors
 from stoker.cli.quick import uncollected
-from stoker.cli.text import fail, note, say
+from stoker.cli.text import fail, note, printable, say, write
 from stoker.core.wording import listed
 from stoker.spec.errors import SpecError
 from stoker.spec.gpu import parse_simulated
@@ -128,7 +130,7 @@ def run(
 
         is_json = settings.log_format == "json"
         display = logging.enter_context(JsonLog(quiet).taking_everything()) if is_json else ServerTerminal(quiet)
-        lasting.serve(home, settings, display, say)
+        lasting.serve(home, settings, display, lambda text: write(sys.stdout, f"{printable(text)}\n"))
 
 
 @server.command()
@@ -207,7 +209,7 @@ def _start_in_the_background(settings: "Settings") -> None:
 
 @contextmanager
 def _reporting_problems() -> Iterator[None]:
-    from stoker.home import HomeInUse
+    from stoker.home import Home, HomeInUse
     from stoker.store.schema import StoreError
 
     try:
@@ -215,4 +217,6 @@ def _reporting_problems() -> Iterator[None]:
     except (HomeInUse, SpecError, StoreError) as error:
         fail(error)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            fail(f"{error.strerror}. Free some room on the disk that holds {Home().path}.")
         fail(f"{error}. Stoker keeps its state in STOKER_HOME, which must be a folder that you can write to.")

@@ -56,7 +56,7 @@ class Disk:
         try:
             await write()
         except OSError as error:
-            raise SpecError(f"The server could not store {what}: {error.strerror}. {_FIX}") from None
+            raise StoreError(f"The server could not store {what}: {error.strerror}. {_FIX}") from None
         self._uploaded[pin.key] = time.time()
         self.tidy_soon()
 

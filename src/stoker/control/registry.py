@@ -28,6 +28,7 @@ from stoker.spec.kinds import DefinedSpec, instead_for, with_article
 from stoker.spec.project import ServerSpec, parse_definition, parse_endpoint, parse_pool, parse_server_key
 from stoker.store import tables
 from stoker.store.records import LIVE, Changes, PoolRecord, RevisionRecord, ServerKeyRecord, WorkloadRecord
+from stoker.store.schema import StoreError
 
 if TYPE_CHECKING:
     from stoker.control.runs.run import Run
@@ -157,7 +158,7 @@ class Registry:
         definition = self.definitions.get(revision.workload)
         if definition and definition.revision.created_at == revision.created_at:
             self.definitions[revision.workload] = replace(definition, revision=revision)
-            self.services.store.note(tables.update_revisions, [revision])
+            self.services.keep_revision(revision)
 
     async def close(self, drained: Coroutine[Any, Any, None]) -> None:
         everything = [*self.endpoints.values(), *self.leaving]
@@ -233,8 +234,9 @@ class Registry:
         async def expire() -> None:
             async with self.lock:  # an apply may have renewed it meanwhile
                 if self.endpoints.get(endpoint.name) is endpoint and endpoint.expires_at == expires_at:
-                    await self.commit(Update(removed_workloads=[endpoint.name]))
-                    self.services.journal.event(endpoint.name, "expired, and was removed")
+                    with suppress(StoreError):  # it asks again at its next look
+                        await self.commit(Update(removed_workloads=[endpoint.name]))
+                        self.services.journal.event(endpoint.name, "expired, and was removed")
 
         expires_at = endpoint.expires_at
         self._background.start(expire())

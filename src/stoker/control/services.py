@@ -16,6 +16,8 @@ from stoker.control.queue import Queue
 from stoker.control.room import Room
 from stoker.pools.interface import Blueprint, Pool
 from stoker.pools.tasks import Tasks
+from stoker.store import tables
+from stoker.store.records import RevisionRecord
 from stoker.store.store import Store
 
 _LONGEST_PERMIT = 10
@@ -58,6 +60,10 @@ class Services:
     @property
     def tasks(self) -> Tasks:
         return self.pool.tasks
+
+    def keep_revision(self, record: RevisionRecord) -> None:
+        """Stores what has become of it, now or once the disk has room."""
+        self.store.keep((record.workload, record.number), lambda database: tables.update_revisions(database, [record]))
 
     def blueprint(self, version: Version) -> Blueprint:
         """Raises NotFound."""

@@ -97,7 +97,9 @@ def connect(path: Path | None, steps: tuple[str, ...] = STEPS) -> sqlite3.Connec
         database.execute("PRAGMA foreign_keys=ON")
     except sqlite3.DatabaseError as error:
         database.close()
-        raise StoreError(f"{path} can't be opened: {error}. If it is damaged, use `stoker restore`.") from None
+        is_the_disk = error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+        fix = "Check that its disk has room" if is_the_disk else "If it is damaged, use `stoker restore`"
+        raise StoreError(f"{path} can't be opened: {error}. {fix}.") from None
     except StoreError:
         database.close()
         raise

@@ -25,7 +25,6 @@ from stoker.pools.interface import LOST_WITH_ITS_MACHINE, Build, PodLost, Replic
 from stoker.spec.errors import SpecError
 from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
 from stoker.spec.units import format_duration, format_size
-from stoker.store import tables
 from stoker.views import WakeTime
 
 _MOST_LOST_PODS = 3  # in a row. After that something is against it, and trying at once would not help
@@ -111,7 +110,7 @@ class Fleet:
 
     def record(self, **fields: object) -> None:
         self.version = self.version.changed(**fields)
-        self.services.store.note(tables.update_revisions, [self.version.record])
+        self.services.keep_revision(self.version.record)
 
     def need(self) -> Need | None:
         """None on the CPU. Raises StartFailed."""

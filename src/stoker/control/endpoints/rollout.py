@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from stoker.control.endpoints.fleet import Fleet
 from stoker.control.endpoints.version import Version
-from stoker.store import tables
 
 
 class Rollout:
@@ -121,4 +120,4 @@ class Rollout:
         old, fleet.version = fleet.version, version.with_images_of(fleet.version)
         known = version.carrying(old.record.payload).record.payload if fleet.build else old.record.payload
         fleet.record(learnt=old.record.learnt, payload=known, **fields)
-        fleet.services.store.note(tables.update_revisions, [old.changed(status=old_status).record])
+        fleet.services.keep_revision(old.changed(status=old_status).record)

@@ -168,7 +168,8 @@ class Notebook:
         if self._removal and not self.session:
             self.ended.set()
         self.door.refuse(self._refusal(now))
-        self._look_again(now, [self.duty.until, expires_at, self._retry_at])
+        removal_at = expires_at if now < expires_at else now + _CLOCK_CHECK_SECONDS  # a full disk may refuse it
+        self._look_again(now, [self.duty.until, removal_at, self._retry_at])
 
     def _heed_the_budgets(self) -> None:
         self._is_summoned &= not self.bar

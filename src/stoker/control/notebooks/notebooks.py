@@ -25,6 +25,7 @@ from stoker.spec.notebook import NotebookSpec
 from stoker.store import notebooks as stored
 from stoker.store.notebooks import NotebookRecord
 from stoker.store.records import RevisionRecord
+from stoker.store.schema import StoreError
 
 _FAREWELL_SECONDS = 86_400  # for which the address of one that has expired says so
 
@@ -145,6 +146,8 @@ class Notebooks:
                         await self._registry.commit(Update(removed_workloads=[notebook.name]))
                         kept = "cluster is" if notebook.loses_files else "files are"
                         notebook.event(f"expired, and was removed. Its {kept} kept")
+            except StoreError:
+                pass  # it asks again at its next look
             finally:
                 if self.by_name.get(notebook.name) is notebook:
                     self._expiring.discard(notebook)

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -135,7 +134,7 @@ class Runs:
                 return
             except StoreError as error:
                 if not tries:
-                    print(f"{runs[0].label} waits to be stored. {error}", file=sys.stderr)
+                    runs[0].event(f"waits to be stored. {error}")
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def close(self) -> None:
