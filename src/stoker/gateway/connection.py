@@ -12,19 +12,30 @@ from time import monotonic
 from typing import Protocol, cast
 
 from stoker.gateway.answers import Answer, Caller, Piecemeal, error
+from stoker.gateway.crowd import STALL_SECONDS, caught_up
 from stoker.gateway.hangups import has_hung_up
 from stoker.gateway.proxy.exchange import Exchange
 from stoker.gateway.proxy.headers import BadMessage, Front
-from stoker.gateway.reading import BUFFERS_FULL, CLOSE, MAX_BUFFERED_BYTES, Buffered, Request, RequestReader
-from stoker.gateway.route import Passage, Resolved, Route, Translation
-from stoker.gateway.writing import STALL_SECONDS, AnswerWriter, Date
+from stoker.gateway.reading import (
+    BUFFERS_FULL,
+    CLOSE,
+    MAX_BUFFERED_BYTES,
+    MAX_SENT_AHEAD,
+    Buffered,
+    Request,
+    RequestReader,
+)
+from stoker.gateway.route import MAX_OPEN_REQUESTS, Passage, Resolved, Route, Translation
+from stoker.gateway.writing import AnswerWriter, Date
 from stoker.protocols.errors import BadRequest
 from stoker.protocols.predict import check_body
 
 KEEP_ALIVE_SECONDS = 75  # longer than usual clients' and proxies', so that they close a spare connection, not we
+LAG_SECONDS = 5  # for a slow caller that holds what is running short
 _READ_AHEAD_BYTES = 64 << 10  # of a body that nobody takes yet
 
 _STALLED = error(408, "stalled", f"The rest of the request did not arrive within {STALL_SECONDS} s.")
+_IN_THE_WAY = error(408, "stalled", "The request was arriving too slowly, and others need its room. Try again.")
 
 
 class Router(Protocol):
@@ -79,20 +90,32 @@ class Connection(AnswerWriter):
         if self._current is None and len(reader.requests) == 1 and not reader.target:  # the usual case, kept short
             self._begin(reader.requests.pop())
         else:
+            self._behind_since = caught_up(self._behind_since, len(data), monotonic())
+            if len(reader.requests) > MAX_SENT_AHEAD:
+                reader.shed_excess()
             self.advance()
 
     def close(self) -> None:
         self._transport.close()
 
+    def drop(self) -> None:
+        self._transport.abort()
+
+    def behind_since(self) -> float:
+        return self._behind_since if self._unsent or not self._current or self._is_callers_turn() else math.inf
+
     def check_deadline(self, now: float) -> None:
         if self._unsent and (unsent := self._transport.get_write_buffer_size()) < self._unsent:
+            self._behind_since = caught_up(self._behind_since, self._unsent - unsent, now)
             self._unsent, self._deadline = unsent, now + STALL_SECONDS
         if self._reading_paused and has_hung_up(self._transport):
             self._transport.abort()
-        if now < self._deadline:
+        if self.behind_since() == math.inf:
+            self._behind_since = now
+        if now < self._deadline and not self._is_in_the_way(now):
             return
         if self._is_callers_turn():
-            self._reader.refuse(_STALLED)
+            self._reader.refuse(_IN_THE_WAY if now < self._deadline else _STALLED)
             self.advance()
         elif self._unsent or not self._current:
             self._transport.abort()
@@ -140,6 +163,14 @@ class Connection(AnswerWriter):
             soon = monotonic() + STALL_SECONDS
             self._deadline = soon if reader.body or reader.is_streamed else min(self._deadline, soon)
 
+    def _is_in_the_way(self, now: float) -> bool:
+        if now < self._behind_since + LAG_SECONDS:
+            return False
+        if self._route and self._route.open_requests > MAX_OPEN_REQUESTS * 3 // 4:
+            return True
+        holds_a_body = bool(self._reader.body or self._reader.requests or (self._current and self._current.body))
+        return holds_a_body and self._shared.buffered.size > MAX_BUFFERED_BYTES * 3 // 4
+
     def _is_callers_turn(self) -> bool:
         """Whether nothing can happen until more of the request arrives."""
         if not self._reader.target:
@@ -183,7 +214,7 @@ class Connection(AnswerWriter):
         return found
 
     def _begin_unfinished(self, head: Request) -> None:
-        routes = self._shared.routes
+        routes, self._behind_since = self._shared.routes, monotonic()
         found = routes.passage(head) or routes.refusal(head)
         if isinstance(found, Passage):
             self._current, self._is_answered, self._reader.is_streamed = head, False, True
@@ -253,7 +284,7 @@ class Connection(AnswerWriter):
             exchange.upload(reader.take_body(), is_last=False)
 
     def _answered(self, request: Request) -> None:
-        now = monotonic()
+        self._behind_since = now = monotonic()
         self._deadline = now + KEEP_ALIVE_SECONDS
         if request.connection_header is CLOSE:
             # The caller closes. If we did, with some of its request unread, the reset would lose the answer.

@@ -7,6 +7,7 @@ from email.utils import formatdate
 from time import monotonic
 
 from stoker.gateway.connection import Connection, Router, Shared
+from stoker.gateway.crowd import Crowd
 from stoker.gateway.hangups import probe_silent_callers
 from stoker.gateway.proxy.headers import front_of
 
@@ -19,21 +20,28 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 async def listen(
-    bound: socket.socket, routes: Router, tls: ssl.SSLContext | None, public_url: str | None = None
+    bound: socket.socket,
+    routes: Router,
+    tls: ssl.SSLContext | None,
+    public_url: str | None = None,
+    crowd: Crowd | None = None,
 ) -> None:
-    """Serve until cancelled."""
+    """Serve until cancelled. `crowd` is that of the process's other ports, if it has any."""
     shared = Shared(routes, front_of(public_url, is_tls=tls is not None))
     probe_silent_callers(bound)
-    loop = asyncio.get_running_loop()
-    server = await loop.create_server(lambda: Connection(shared), sock=bound, backlog=BACKLOG, ssl=tls)
     try:
-        while True:  # one sweep a second costs less than a timer for each request
-            shared.date.header = f"date: {formatdate(usegmt=True)}\r\n".encode()
-            now = monotonic()
-            for connection in list(shared.connections):
-                connection.check_deadline(now)
-            await asyncio.sleep(1)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(_keep_deadlines(shared))
+            await (crowd or Crowd()).accept(bound, lambda: Connection(shared), shared.connections, tls)
     finally:
-        server.close()
         for connection in list(shared.connections):
             connection.close()
+
+
+async def _keep_deadlines(shared: Shared) -> None:
+    while True:  # one sweep a second costs less than a timer for each request
+        shared.date.header = f"date: {formatdate(usegmt=True)}\r\n".encode()
+        now = monotonic()
+        for connection in list(shared.connections):
+            connection.check_deadline(now)
+        await asyncio.sleep(1)

@@ -11,6 +11,8 @@ from stoker.gateway import access, tracing
 from stoker.gateway.answers import Answer, error
 
 MAX_HEAD_BYTES = 64 << 10
+MAX_HEADERS = 1024  # each costs far more memory than its text
+MAX_SENT_AHEAD = 512  # and so does each request that waits for the one before it
 MAX_BODY_BYTES = 16 << 20
 MAX_BUFFERED_BYTES = 256 << 20
 _MOST_CREDENTIALS = 32  # a browser never repeats these headers, and each one more copies all the others
@@ -21,7 +23,9 @@ CLOSE = b"connection: close\r\n"
 _KEEP_ALIVE = b"connection: keep-alive\r\n"  # only HTTP/1.0 needs it, but asking for the version costs more
 
 _NOT_HTTP = error(400, "bad_http", "The request is not valid HTTP/1.1.")
-_HEAD_TOO_LARGE = error(431, "head_too_large", f"The address and headers are over {MAX_HEAD_BYTES >> 10} KiB.")
+HEAD_TOO_LARGE = error(
+    431, "head_too_large", f"The address and headers are over {MAX_HEAD_BYTES >> 10} KiB, or {MAX_HEADERS:,} lines."
+)
 _BODY_TOO_LARGE = error(413, "body_too_large", f"The body is over {MAX_BODY_BYTES >> 20} MiB. Split the request.")
 BUFFERS_FULL = error(429, "queue_full", f"{MAX_BUFFERED_BYTES >> 20} MiB of requests are waiting. Try again.", 1)
 
@@ -156,7 +160,14 @@ class RequestReader:
     def stop(self) -> None:
         """Ignore whatever else arrives."""
         self.take_body()
-        self._parser, self.target = None, b""
+        self._parser, self.target, self._headers = None, b"", []
+
+    def shed_excess(self) -> None:
+        """The last answer says that the connection closes, which tells the caller to send the rest again."""
+        self.stop()
+        while len(self.requests) > MAX_SENT_AHEAD:
+            self._buffered.size -= len(self.requests.pop().body)
+        self.requests[-1].connection_header = CLOSE
 
     def discard(self) -> None:
         """Stop, and forget the requests that have not been taken."""
@@ -179,8 +190,8 @@ class RequestReader:
                 self._credentials += (key, value)
 
     def on_headers_complete(self) -> None:
-        if self._may_be_large and self._head_size() > MAX_HEAD_BYTES:
-            raise _Refused(_HEAD_TOO_LARGE)
+        if len(self._headers) > MAX_HEADERS or (self._may_be_large and self._head_size() > MAX_HEAD_BYTES):
+            raise _Refused(HEAD_TOO_LARGE)
         self._head_is_whole, self._began = True, monotonic()
         if self._is_traced:
             self._trace, self._is_traced = tracing.lines_for(self._headers), False
@@ -214,8 +225,8 @@ class RequestReader:
 
     def _check_unfinished(self, received: int) -> None:
         """Refuse early what is bound to be refused. Most requests arrive whole, and never come here."""
-        if self._unparsed_size > MAX_HEAD_BYTES:
-            self.refuse(_HEAD_TOO_LARGE)
+        if self._unparsed_size > MAX_HEAD_BYTES or len(self._headers) > MAX_HEADERS:
+            self.refuse(HEAD_TOO_LARGE)
         # The parser collects an endless header without a word.
         self._unparsed_size = 0 if self._unparsed_size == _BODY_CAME else self._unparsed_size + received
 

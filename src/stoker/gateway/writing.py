@@ -12,11 +12,10 @@ from time import monotonic
 from typing import cast
 
 from stoker.gateway.answers import Answer
+from stoker.gateway.crowd import STALL_SECONDS
 from stoker.gateway.reading import CLOSE, Request, RequestReader
 from stoker.gateway.route import Route
 from stoker.protocols.exchange import JSON
-
-STALL_SECONDS = 30  # for a caller that stops sending its request, or stops reading its answer
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _STATUS_LINES = {code: f"HTTP/1.1 {code} {_PHRASES.get(code, '')}\r\n".encode() for code in range(100, 1000)}
@@ -45,6 +44,7 @@ class AnswerWriter(asyncio.Protocol, ABC):
         self._reader = reader
         self._date = date
         self._deadline = deadline
+        self._behind_since = monotonic()  # if it is the caller's turn
         self._current: Request | None = None
         self._route: Route | None = None  # the one that has the current request
         self._ending: _Ending | None = None  # while an answer is being streamed
@@ -58,7 +58,8 @@ class AnswerWriter(asyncio.Protocol, ABC):
         self._transport.set_write_buffer_limits(1 if transport.get_extra_info("sslcontext") else 0, 0)
 
     def pause_writing(self) -> None:
-        self._unsent, self._deadline = self._transport.get_write_buffer_size(), monotonic() + STALL_SECONDS
+        self._behind_since = now = monotonic()
+        self._unsent, self._deadline = self._transport.get_write_buffer_size(), now + STALL_SECONDS
 
     def resume_writing(self) -> None:
         self._unsent = 0

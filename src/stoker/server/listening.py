@@ -7,11 +7,12 @@ import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from stoker.gateway.access import is_loopback
+from stoker.gateway.crowd import Crowd
 from stoker.gateway.listener import bind
 from stoker.gateway.notebooks.site import Site
 from stoker.host.open_files import allow_many_connections
@@ -27,6 +28,7 @@ class Listening:
     certificate: str | None  # the server's own, in PEM
     public_url: str | None
     notebook_url: str | None = None
+    crowd: Crowd = field(default_factory=Crowd)
 
     @property
     def is_private(self) -> bool:
@@ -37,7 +39,7 @@ class Listening:
     @property
     def site(self) -> Site:
         host, port = self.gateway.getsockname()[:2]
-        return Site(host, port, self.tls, self.public_url, self.api.getsockname()[1], self.notebook_url)
+        return Site(host, port, self.tls, self.public_url, self.api.getsockname()[1], self.notebook_url, self.crowd)
 
     def api_url(self) -> str:
         return self._url(self.api, None)

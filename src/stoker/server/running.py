@@ -3,18 +3,17 @@
 import asyncio
 import gc
 import signal
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Coroutine
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import uvicorn
 import uvloop
-from fastapi import FastAPI
 
 from stoker.api.app import create_app
 from stoker.api.context import Context
+from stoker.api.serving import ApiServer
 from stoker.control.control import Control, Limits
 from stoker.control.endpoints.fleet import Fleet
 from stoker.control.journal import Display
@@ -76,11 +75,11 @@ class _Server:
         await control.load()
 
         context = Context(control, listening.gateway_url, self._stop, keeps_state=not setup.own_folder)
-        api = _ApiServer(create_app(context), listening)
-        serving_api = asyncio.create_task(api.serve([listening.api]))
+        api = ApiServer(create_app(context), listening.api, listening.tls, listening.crowd)
+        serving_api = asyncio.create_task(api.run_until_told())
         duties = [
             asyncio.create_task(
-                listener.listen(listening.gateway, control.routes, listening.tls, listening.public_url)
+                listener.listen(listening.gateway, control.routes, listening.tls, listening.public_url, listening.crowd)
             ),
             asyncio.create_task(control.room.run()),
             asyncio.create_task(control.budgets.run()),
@@ -153,23 +152,3 @@ def _leaves_containers(fleet: Fleet) -> bool:
     spec = fleet.version.spec
     has_a_pod = fleet.is_in_a_cluster and spec.is_server and any(slot.berth for slot in fleet.slots)
     return has_a_pod or (spec.is_in_containers and not isinstance(fleet.pool, PlatformPoolSpec))
-
-
-class _ApiServer(uvicorn.Server):
-    def __init__(self, app: FastAPI, listening: Listening) -> None:
-        config = uvicorn.Config(
-            app,
-            log_config=None,
-            log_level="error",
-            lifespan="off",
-            ws="websockets-sansio",
-            ws_ping_timeout=None,
-            timeout_graceful_shutdown=1,
-        )
-        config.load()
-        config.ssl = listening.tls
-        super().__init__(config)
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # they are handled above, so that requests are drained first

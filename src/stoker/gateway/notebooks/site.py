@@ -4,10 +4,11 @@ import errno
 import socket
 import ssl
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from stoker.gateway.connection import Router
+from stoker.gateway.crowd import Crowd
 from stoker.gateway.listener import bind, listen
 from stoker.gateway.proxy.headers import Front, front_of
 
@@ -22,6 +23,7 @@ class Site:
     public_url: str | None = None
     api_port: int = 8751
     notebook_url: str | None = None  # with {port} in it, for a proxy that tells notebooks apart by host
+    crowd: Crowd = field(default_factory=Crowd)
 
     def url_of(self, port: int, gateway_url: str) -> str:
         return self._public_url(port) or _url_beside(gateway_url, port)
@@ -45,7 +47,7 @@ class Site:
 
     async def serve(self, bound: socket.socket, door: Router) -> None:
         """Until cancelled."""
-        await listen(bound, door, self.tls, self._public_url(bound.getsockname()[1]))
+        await listen(bound, door, self.tls, self._public_url(bound.getsockname()[1]), self.crowd)
 
     def _public_url(self, port: int) -> str | None:
         if self.notebook_url:
