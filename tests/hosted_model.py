@@ -20,5 +20,5 @@ class Model:
     def predict(self, instances):
         if instances == ["die"]:
             os._exit(3)
-        return [os.environ.get(name, name) for name in instances]
+        return [os.environ.get(str(each), each) for each in instances]
 """

@@ -52,7 +52,7 @@ def gather(
 def gather_code_at(
     tasks: Iterable[tuple[_Path, TaskSpec]], folder: Path, left_out: Collection[Path], progress: Progress
 ) -> tuple[Pins, Tree]:
-    """The snapshot that at least one task is to run in. Each comes with its path in the file, which its mistakes are given."""
+    """The snapshot that tasks are to run in. Each comes with its path in the file, which its mistakes are given."""
     work, folder = _Work(), folder.resolve()
     users = [(path, [*code.needs(task.as_command(), folder), *code.data_of(task)]) for path, task in tasks]
     selection = _select_code(users, folder, left_out, (), work)
