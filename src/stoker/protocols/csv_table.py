@@ -19,6 +19,7 @@ MAX_DELIMITERS = 250_000
 MAX_COLUMNS = 4096
 _MAX_LINES = 16 * MAX_INSTANCES  # empty ones included
 _DELIMITERS = "\t;,|"
+_CHARSETS = r"(utf-?(8|16|32)|windows|cp|iso|latin|mac|koi8|gb|big5|euc|shift)[ -~]*|(us-)?ascii"
 _SAMPLE_LINES = 20
 _SAY_WHICH = "Say which with `Content-Type: text/csv; header=present` or `header=absent`."
 
@@ -72,7 +73,7 @@ def _decode(body: bytes, charset: str | None) -> str:
         raise BadRequest(415, "bad_request", "The body is a workbook or is compressed. Save it as CSV UTF-8.")
     detected = json.detect_encoding(body)
     encoding = charset if charset and detected == "utf-8" else detected
-    if not re.fullmatch(r"utf-?(8|16|32).*|(windows|cp|iso|latin|mac|koi8|gb|big5|euc|shift).*|(us-)?ascii", encoding):
+    if not re.fullmatch(_CHARSETS, encoding):
         raise BadRequest(415, "bad_request", f"The charset {encoding[:40]!r} is not read. Use UTF-8.")
     try:
         return body.decode(encoding).rstrip("\x1a\0")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 
 from stoker.spec.errors import SpecError, closest, shown
 
@@ -53,7 +54,7 @@ def parse_size(text: str) -> int:
     if not match or float(match[1]) == 0:
         raise SpecError(f"{shown(text)} is not a size. Write it with a unit, as in 512MiB or 2GiB.{_size_hint(plain)}")
     scale: int = (1024 if match[3] else 1000) ** ("kmgt".index(match[2]) + 1)
-    size = math.ceil(float(match[1]) * scale)
+    size = math.ceil(Decimal(match[1]) * scale)
     if size > _MOST_TIB * 2**40:
         raise SpecError(f"{shown(text)} is more than the limit of {_MOST_TIB:,} TiB. Check its unit.")
     return size

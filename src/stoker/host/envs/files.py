@@ -20,14 +20,14 @@ def locate(folder: Path | None, name: str, bases: Iterable[Path], named_by: str)
     if not inside:
         raise SpecError(f"{named_by} names {name}, which is outside the project's folder. Move it into that folder.")
     for path in inside:
-        if (folder or path.is_absolute()) and ((folder or ROOT) / path).exists():
+        if (folder or path.is_absolute()) and os.path.exists((folder or ROOT) / path):
             return path
     if inside[0].is_absolute():
         raise SpecError(
             f"{named_by} names {name}, which is not on the server. "
             "Put it in the project and give a relative path, or name the package and its version instead."
         )
-    neighbours = [entry.name for entry in (folder / inside[0].parent).glob("*")] if folder else []
+    neighbours = os.listdir(near) if folder and os.path.isdir(near := folder / inside[0].parent) else []
     raise SpecError(
         f"{named_by} names {name}, which is not in the project.{did_you_mean(inside[0].name, neighbours)} "
         "Check the path, and that .gitignore and .stokerignore don't leave it out."

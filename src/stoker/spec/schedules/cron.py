@@ -8,14 +8,13 @@ from typing import Any
 
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown
 from stoker.spec.reading import fields, shapes
-from stoker.spec.schedules.expressions import FORM, parse_expression
+from stoker.spec.schedules.expressions import FORM, LONGEST, parse_expression
 from stoker.spec.schedules.zones import parse_zone
 
 EXAMPLE = "0 3 * * * Europe/Berlin"
 CRON_SLIPS = {"cron": "schedule crontab"}
 CRON_UNSUPPORTED = dict.fromkeys(("timezone", "time_zone", "tz"), f"Put it after the five fields: `cron: {EXAMPLE}`.")
 
-_LONGEST = 500
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -38,8 +37,8 @@ class Cron:
 
 @lru_cache(maxsize=256)
 def parse_cron(text: str) -> Cron:
-    if len(text) > _LONGEST:
-        raise SpecError(f"This is over {_LONGEST} characters long. {FORM}")
+    if len(text) > LONGEST:
+        raise SpecError(f"This is over {LONGEST} characters long. {FORM}")
     words = text.split()
     if words and re.match("(CRON_)?TZ=", words[0]):  # as a crontab or a CronJob has it
         words = [*words[1:], words[0].partition("=")[2]]

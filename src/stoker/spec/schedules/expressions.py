@@ -12,6 +12,7 @@ from stoker.spec.schedules.rules import CronPair
 
 # Dates fall on the same weekdays every 28 years, so what doesn't happen in these never does.
 _CYCLE_START, _CYCLE_END = datetime(2000, 1, 1), datetime(2028, 1, 2)
+LONGEST = 500
 FORM = "Write minute, hour, day of the month, month and day of the week, as in 0 8 * * 1-5."
 
 
@@ -31,6 +32,8 @@ def parse_pair(start: str, stop: str) -> CronPair:
 
 def parse_expression(key: str, text: str, never: str) -> str:
     """`never` says what follows if no date fits it."""
+    if len(text) > LONGEST:
+        raise SpecError(f"`{key}` is over {LONGEST} characters long. {FORM}")
     fields = text.upper().split()
     if len(fields) != 5:
         raise SpecError(f"`{key}` ({text}) is not a cron expression of five fields. {FORM}")
