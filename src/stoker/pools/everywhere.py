@@ -77,7 +77,7 @@ class Everywhere:
         self.local = local
         self.tasks = _Tasks(self)
         self._storage = storage
-        self._grounds = Grounds(storage, lambda _: None, lambda *_: None)
+        self._grounds = Grounds(storage, lambda text, is_warning=False: None, lambda *_: None)
         self._places: dict[_Sort, Place] = {}
         self._newcomers: asyncio.Queue[Place] = asyncio.Queue()
         self._pools: Mapping[str, PoolSpec] = {}

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
+
 
 @dataclass(frozen=True)
 class BilledCards:
@@ -33,9 +35,11 @@ class PoolBills:
     unseen_cards: float = 0  # that may be running unused, though they are on none of its bills. It may be inf
 
 
-@dataclass(frozen=True)
-class Seat:
-    """A workload's part of a bill. On a machine with no cards, those who sit there share it equally."""
+class Seat(msgspec.Struct, frozen=True, array_like=True):
+    """A workload's part of a bill. On a machine with no cards, those who sit there share it equally.
+
+    A pod's task stores its own as an array, so new fields go last.
+    """
 
     machine: str = ""  # not needed with a `card`
     card: str = ""

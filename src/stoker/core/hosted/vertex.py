@@ -139,11 +139,9 @@ def _lacks(spec: EndpointSpec, pool: VertexPoolSpec) -> Iterator[tuple[str, str]
 def _notes(spec: EndpointSpec, pool: VertexPoolSpec) -> Iterator[tuple[str, str]]:
     hardware = hardware_for(spec, pool)
     machine = machine_named(hardware.name)
-    known = (
-        f"${format_figure(machine.price)} an hour ({machine.priced_on})"
-        if machine and machine.priced_on
-        else "its price"
-    )
+    known = "its price"
+    if machine and machine.priced_on and machine.price is not None:
+        known = f"${format_figure(machine.price)} an hour ({machine.priced_on})"
     bill = f"Each replica bills for a {hardware.name} until it is undeployed, also while the server is off"
     yield "pool", f"{bill}: {known} on Compute Engine, and Vertex AI adds a fee."
     if spec.sleep_after is None and not (spec.schedule or spec.replicas.min):

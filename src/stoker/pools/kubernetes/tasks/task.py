@@ -211,7 +211,7 @@ class PodTask:
             self._seated_in = name_of(pod)
             if self.notes.seat is None or self._seen.node:
                 seats = seats_of(self._seen.site, pod)
-                self.notes.seat = seats[0]._replace(card=self.id) if seats else None
+                self.notes.seat = msgspec.structs.replace(seats[0], card=self.id) if seats else None
                 self.notes.list_price = list_price(node_under(self._seen.site, pod), [self._crew.pool.gpu_resource])
 
     async def _copy_logs(self, seen: Sighting, pod: str) -> None:
