@@ -9,6 +9,7 @@ from typing import Any
 from stoker import views
 from stoker.client.client import Client
 from stoker.client.errors import StokerError
+from stoker.client.refusals import snapshots_wanted
 from stoker.client.salvage import salvage
 from stoker.home import Home
 from stoker.snapshots.code import needs_snapshot
@@ -90,13 +91,10 @@ class Submission:
             try:
                 return self._post(client, dry_run, canary)
             except StokerError as error:
-                if error.code == "mistakes":
-                    raise Mistakes(Mistake(tuple(m["path"]), m["message"]) for m in error._body["mistakes"]) from None
-                if error.code != "missing_snapshots":
-                    raise
-                if not error._body["snapshots"]:
+                wanted = snapshots_wanted(error)
+                if not wanted:
                     self._gather_for_tasks()
-                for tree in (tree for key, tree in self._trees.items() if key in error._body["snapshots"]):
+                for tree in (tree for key, tree in self._trees.items() if key in wanted):
                     client._transport.upload(tree, self._progress)
         raise StokerError("The server keeps losing what is uploaded. Check its disk.", "missing_snapshots")
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stoker.client.errors import StokerError
+from stoker.client.refusals import snapshots_wanted
 from stoker.client.transport import Transport
 from stoker.home import Home
 from stoker.snapshots.place import Place
@@ -86,10 +87,7 @@ def submit(
             try:
                 return server.ask("POST", "/runs", body)
             except StokerError as error:
-                if error.code == "mistakes":
-                    raise Mistakes(Mistake(tuple(m["path"]), m["message"]) for m in error._body["mistakes"]) from None
-                if error.code != "missing_snapshots":
-                    raise
+                snapshots_wanted(error)  # there is only one that it can want
             if tree is None:
                 body["code"], tree = _snapshot(order, body, progress)
             else:
