@@ -22,10 +22,6 @@ def read_metadata(folder: Path, shown_as: str) -> Metadata:
     )
 
 
-def has_safetensors(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in WEIGHTS)
-
-
 def require_weights(folder: Path, shown_as: str) -> None:
     if not any(any(folder.glob(pattern)) for name in WEIGHTS + OLD_WEIGHTS for pattern in (name, f"*/{name}")):
         raise SpecError(f"{shown_as} has no weights for transformers: neither {WEIGHTS[0]} nor {OLD_WEIGHTS[0]}.")

@@ -4,7 +4,8 @@ import asyncio
 import os
 import signal
 import socket
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -33,6 +34,17 @@ class Lifeline:
     def __init__(self) -> None:
         self.read_end, write_end = os.pipe()
         self._open = [write_end, self.read_end]
+
+    async def start_module(
+        self, module: str, *arguments: str, pass_fds: Sequence[int] = (), **options: Any
+    ) -> asyncio.subprocess.Process:
+        """One of Stoker's own, in a new group. Its first argument is the read end, which it has to hold."""
+        return await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", module, str(self.read_end), *arguments),
+            pass_fds=[self.read_end, *pass_fds],
+            start_new_session=True,
+            **options,
+        )
 
     def cut(self) -> None:
         while self._open:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from stoker.host.envs.commands import in_thread
+from stoker.background import in_thread
 from stoker.host.remote.disk import require_room
 from stoker.host.remote.errors import Unreachable
 from stoker.host.remote.fetcher import Fetcher, Wanted

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from stoker.background import in_thread
 from stoker.files import remove_folder
-from stoker.host.envs.commands import in_thread
 from stoker.host.envs.hiding import hide
 from stoker.host.envs.recipe import Contents, Recipe, read_recipe
 from stoker.host.envs.steps import PREFIX, Steps

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 from stoker.host.process import Lifeline
 from stoker.worker import lifeline
@@ -30,9 +29,6 @@ _LONGEST_LINE = 16 << 10
 _LAST_OUTPUT_SECONDS = 2
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ERROR = re.compile(r"\s*(error\b|critical\b|\u00d7|\w+Error:)")
-
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -89,16 +85,6 @@ class Commands:
             tie.cut()
             pipe.close()
         return Result(code, list(output.lines))
-
-
-async def in_thread(function: Callable[_P, _T], *arguments: _P.args, **keywords: _P.kwargs) -> _T:
-    """If cancelled it waits for the thread, which would otherwise write to a folder while that is being removed."""
-    work = asyncio.ensure_future(asyncio.to_thread(function, *arguments, **keywords))
-    try:
-        return await asyncio.shield(work)
-    except asyncio.CancelledError:
-        await asyncio.gather(work, return_exceptions=True)
-        raise
 
 
 def _indented(lines: list[str]) -> str:

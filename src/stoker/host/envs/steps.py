@@ -9,9 +9,10 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
+from stoker.background import in_thread
 from stoker.files import remove_folder
 from stoker.host.envs import conda, files
-from stoker.host.envs.commands import Commands, in_thread
+from stoker.host.envs.commands import Commands
 from stoker.host.envs.installer import Choice, Installer, failure
 from stoker.host.envs.interpreter import examine, make_venv, refuse_old
 from stoker.host.envs.needs import of_any_version, yielding_to

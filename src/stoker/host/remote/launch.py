@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import signal
-import sys
 from contextlib import suppress
 
 import msgspec
@@ -53,14 +52,12 @@ async def run(order: Order, credentials: dict[str, str], progress: Progress) -> 
 async def _outcome(order: Order, environment: dict[str, str], progress: Progress) -> Finished | Failed:
     lifeline, process, outcome = Lifeline(), None, None
     try:
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "stoker.host.remote", str(lifeline.read_end)),
-            pass_fds=[lifeline.read_end],
+        process = await lifeline.start_module(
+            "stoker.host.remote",
             stdin=asyncio.subprocess.PIPE,  # a signed address must not show in the list of processes
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,  # SDKs log signed addresses
             env=environment,
-            start_new_session=True,
             limit=_LONGEST_REPORT,
         )
         assert process.stdin is not None

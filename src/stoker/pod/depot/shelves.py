@@ -11,9 +11,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
+from stoker.background import in_thread
 from stoker.files import remove_folder, sync, sync_all
 from stoker.host.envs.build import Environments
-from stoker.host.envs.commands import in_thread
 from stoker.pod import parcels
 from stoker.pod.depot.eviction import Disk, Item, to_evict
 from stoker.pod.kit import CACHED_KINDS, is_cached

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from stoker.background import in_thread
 from stoker.host.envs.build import Environment
-from stoker.host.envs.commands import in_thread
 from stoker.host.envs.imported import not_installed
 from stoker.host.envs.recipe import Recipe, recipe_key
 from stoker.host.installing import asks_for_nothing, recipe_for, source_for, wanted_for

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import os
 import pickle
-import sys
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
@@ -89,14 +88,12 @@ class _Process:
     async def start(cls, recipe: object) -> "_Process":
         lifeline = Lifeline()
         try:
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "stoker.pools.clouds.envoy_process", str(lifeline.read_end)),
-                pass_fds=[lifeline.read_end],
+            process = await lifeline.start_module(
+                "stoker.pools.clouds.envoy_process",
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.DEVNULL,  # SDKs log signed addresses
                 env={**os.environ, "AWS_MAX_ATTEMPTS": os.environ.get("AWS_MAX_ATTEMPTS", "5")},
-                start_new_session=True,
             )
         except BaseException as error:
             lifeline.cut()

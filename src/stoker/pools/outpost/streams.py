@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stoker.host.envs.commands import in_thread
+from stoker.background import in_thread
 from stoker.pod import parcels
 from stoker.pod.agent.line import Line
 from stoker.pools.outpost import wire

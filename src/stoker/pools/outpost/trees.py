@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
+from stoker.background import in_thread
 from stoker.files import remove_folder
 from stoker.home import Storage
-from stoker.host.envs.commands import in_thread
 from stoker.host.remote.disk import publish, require_room
 from stoker.host.remote.errors import Unreachable
 from stoker.host.remote.fetcher import Fetcher, Wanted

@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
+from stoker.background import in_thread
 from stoker.core.gpus.cards import Card
 from stoker.core.models.payload import Program
 from stoker.home import Storage
 from stoker.host.envs.build import Environment
-from stoker.host.envs.commands import in_thread
 from stoker.host.workfolders import copy_snapshot
 from stoker.pools.data import Bring, DataCopier
 from stoker.pools.interface import Blueprint, Observer, StartFailed

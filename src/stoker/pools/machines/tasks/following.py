@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from stoker.background import in_thread
 from stoker.core.holdup import Holdup
-from stoker.host.envs.commands import in_thread
 from stoker.pools.interface import StartFailed
 from stoker.pools.machines.calling.exchange import Gone
 from stoker.pools.machines.calling.link import Link

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
+from stoker.background import in_thread
 from stoker.files import sync
-from stoker.host.envs.commands import in_thread
 from stoker.pools.interface import StartFailed
 from stoker.pools.machines.calling.link import Link
 from stoker.pools.machines.tasks.changes import Changes, changes_between, without_torn

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
-from stoker.host.envs.commands import in_thread
+from stoker.background import in_thread
 from stoker.pools.interface import StartFailed
 from stoker.pools.machines.calling.exchange import Gone
 from stoker.pools.machines.calling.link import Link

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
+from stoker.background import in_thread
 from stoker.files import remove_folder, sync
 from stoker.home import write_private
-from stoker.host.envs.commands import in_thread
 from stoker.pools.tasks import Ending
 
 CHECKPOINT = "STOKER_CHECKPOINT"

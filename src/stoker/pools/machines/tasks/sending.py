@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from stoker.host.envs.commands import in_thread
+from stoker.background import in_thread
 from stoker.pools.interface import StartFailed
 from stoker.pools.machines.calling.link import Link
 from stoker.pools.outpost.tasks import calls

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from stoker.background import in_thread
 from stoker.files import remove_folder, sync
-from stoker.host.envs.commands import in_thread
 from stoker.pools.interface import StartFailed
 from stoker.pools.outpost.tasks import calls
 from stoker.pools.outpost.tasks.listing import Entry, being_written, entries_of, entry_of

@@ -3,7 +3,6 @@
 import asyncio
 import pickle
 import socket
-import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from time import monotonic
@@ -103,14 +102,13 @@ class BridgeServer:
         lifeline, lines = Lifeline(), Lines(partial(self._on_line, observer))
         process = None
         try:
-            descriptors = (lifeline.read_end, listener.fileno())
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "stoker.pools.platforms.bridge.process", *map(str, descriptors)),
-                pass_fds=descriptors,
+            process = await lifeline.start_module(
+                "stoker.pools.platforms.bridge.process",
+                str(listener.fileno()),
+                pass_fds=[listener.fileno()],
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
-                start_new_session=True,
             )
             assert process.stdin is not None
             assert process.stdout is not None

@@ -9,11 +9,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from stoker.background import in_thread
 from stoker.core.holdup import Holdup
 from stoker.core.machines.holdings import HOME_TAG, POOL_TAG, WORKLOAD_TAG
 from stoker.core.masking import MASK
 from stoker.files import remove_folder
-from stoker.host.envs.commands import in_thread
 from stoker.pools.clouds.errors import CloudError
 from stoker.pools.data import DATA, DataCopier
 from stoker.pools.imaging import login_of

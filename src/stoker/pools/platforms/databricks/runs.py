@@ -9,9 +9,9 @@ from typing import Literal
 
 import msgspec
 
+from stoker.background import in_thread
 from stoker.core.diagnosis import Exit, likely_cause
 from stoker.core.masking import Mask
-from stoker.host.envs.commands import in_thread
 from stoker.host.tasks.transcript import Transcript
 from stoker.pools.clouds.errors import CloudError, Fault
 from stoker.pools.kubernetes.tasks.merging import replace_file

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import sys
 import tempfile
 from collections import deque
 from pathlib import Path
@@ -103,15 +102,14 @@ async def _run(arguments: tuple[str, ...], folder: Path, env: dict[str, str], ob
         observer.progress(f"Building its image: {line.strip()[:100]}", 0, 0)
 
     try:
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "stoker.pools.platforms.vertex.tied", str(lifeline.read_end), *arguments),
-            pass_fds=[lifeline.read_end],
+        process = await lifeline.start_module(
+            "stoker.pools.platforms.vertex.tied",
+            *arguments,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
             cwd=folder,
             env=env,
-            start_new_session=True,
         )
         assert process.stdout is not None
         lines = Lines(on_line)
