@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stoker.cli.apply import SkipChecks, report, waiting_text
 from stoker.cli.connect import reporting_errors
+from stoker.cli.options import parsed
 from stoker.cli.progress import Progress
 from stoker.cli.text import fail, note, say
 from stoker.client.errors import StokerError
@@ -19,8 +19,6 @@ from stoker.spec.names import VARIABLE_PATTERN, parse_name
 if TYPE_CHECKING:
     from stoker.client.client import Client
     from stoker.client.previewing import Wanted
-
-_T = TypeVar("_T")
 
 
 def preview(
@@ -41,10 +39,10 @@ def preview(
     from stoker.core.endpoints.previews import name_for_id
     from stoker.spec.runs.pipeline_step import parse_lifetime
 
-    _read("ENDPOINT", parse_name, endpoint)
-    _read("--expires", parse_lifetime, expires)
-    name = _read("--id", lambda text: name_for_id(endpoint, text), given_id)
-    secrets = dict(_read("--secret", _parse_pair, each) for each in secret or ())
+    parsed("ENDPOINT", parse_name, endpoint)
+    parsed("--expires", parse_lifetime, expires)
+    name = parsed("--id", lambda text: name_for_id(endpoint, text), given_id)
+    secrets = dict(parsed("--secret", _parse_pair, each) for each in secret or ())
     with reporting_errors():
         client = _connect()
         if not remove:
@@ -59,15 +57,12 @@ def _bring_up(client: "Client", file: Path, wanted: "Wanted", name: str) -> None
     from stoker.client.following import outcomes
     from stoker.client.previewing import PreviewSubmission
 
-    progress = Progress()
-    try:
+    with Progress() as progress:
         plan = PreviewSubmission(file, wanted, progress.bytes).send(client, dry_run=False, canary=None)
         progress.clear()
         for remark in (*plan.prices, *plan.notes):
             note(remark)
         (outcome,) = outcomes(client, plan, lambda open_: progress.status(waiting_text(open_[0])))
-    finally:
-        progress.clear()
     workload = next((each for each in client.workloads() if each.name == name), None)
     if workload is None:
         fail(f"{name} was removed before it was ready, or its {wanted.expires} ran out. Give a longer --expires.")
@@ -100,13 +95,6 @@ def _connect() -> "Client":
             fail("STOKER_TOKEN is not set. Give it a member's token, from `stoker token create ci`.")
         raise
     return client
-
-
-def _read(option: str, parse: Callable[[str], _T], text: str) -> _T:
-    try:
-        return parse(text)
-    except SpecError as error:
-        raise typer.BadParameter(str(error), param_hint=option) from None
 
 
 def _parse_pair(text: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from stoker.cli.connect import connected, reporting_errors
+from stoker.cli.options import option
 from stoker.cli.progress import Progress
 from stoker.cli.quick import COMMAND_LINE
 from stoker.cli.runs import RunName, ending_of
@@ -25,33 +26,29 @@ _LINES_ON_ATTACHING = 200
 _TRIALS_AT_THE_END = 5
 
 
-def _text(metavar: str, description: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=description, show_default=False)
-
-
 def run(
     context: typer.Context,
     names: Annotated[
         list[str] | None,
         typer.Argument(metavar="[NAME | -- COMMAND...]", help="A job or a pipeline.", show_default=False),
     ] = None,
-    gpu: Annotated[str | None, _text("CARDS", "Such as 1, 2GiB or A100:2. By default, none.")] = None,
-    ranks: Annotated[str | None, _text("N", "For a command: PyTorch processes, each with --gpu.")] = None,
-    param: Annotated[list[str] | None, _text("NAME=VALUE", "A parameter's value.", "--param", "-p")] = None,
+    gpu: Annotated[str | None, option("CARDS", "Such as 1, 2GiB or A100:2. By default, none.")] = None,
+    ranks: Annotated[str | None, option("N", "For a command: PyTorch processes, each with --gpu.")] = None,
+    param: Annotated[list[str] | None, option("NAME=VALUE", "A parameter's value.", "--param", "-p")] = None,
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Print the run's label, and don't wait.")] = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Carry on from the latest run, or one like NAME#12.")
     ] = False,
-    file: Annotated[str | None, _text("FILE", "Where NAME is. By default, stoker.yaml.", "--file", "-f")] = None,
-    name: Annotated[str | None, _text("NAME", "For a command. By default, its script's.")] = None,
-    pool: Annotated[str | None, _text("POOL", "Where it runs.")] = None,
-    image: Annotated[str | None, _text("IMAGE", "Run in a container.")] = None,
-    requirements: Annotated[str | None, _text("FILE", "Run in an environment of its own.")] = None,
-    env: Annotated[list[str] | None, _text("NAME[=VALUE]", "A variable; by default, yours.", "--env", "-e")] = None,
-    secret: Annotated[list[str] | None, _text("NAME", "A secret to set as a variable.")] = None,
-    timeout: Annotated[str | None, _text("TIME", "How long each attempt may run.")] = None,
-    retries: Annotated[str | None, _text("N", "Further attempts after a failure.")] = None,
-    priority: Annotated[str | None, _text("N", "From -100 to 100. Each point counts as an hour in the queue.")] = None,
+    file: Annotated[str | None, option("FILE", "Where NAME is. By default, stoker.yaml.", "--file", "-f")] = None,
+    name: Annotated[str | None, option("NAME", "For a command. By default, its script's.")] = None,
+    pool: Annotated[str | None, option("POOL", "Where it runs.")] = None,
+    image: Annotated[str | None, option("IMAGE", "Run in a container.")] = None,
+    requirements: Annotated[str | None, option("FILE", "Run in an environment of its own.")] = None,
+    env: Annotated[list[str] | None, option("NAME[=VALUE]", "A variable; by default, yours.", "--env", "-e")] = None,
+    secret: Annotated[list[str] | None, option("NAME", "A secret to set as a variable.")] = None,
+    timeout: Annotated[str | None, option("TIME", "How long each attempt may run.")] = None,
+    retries: Annotated[str | None, option("N", "Further attempts after a failure.")] = None,
+    priority: Annotated[str | None, option("N", "From -100 to 100. Each point counts as an hour in the queue.")] = None,
     preemptible: Annotated[bool, typer.Option("--preemptible", help="It may be stopped and queued again.")] = False,
     skip_checks: Annotated[
         bool, typer.Option("--skip-checks", help="Go ahead even if the build seems not to suit any card.")
@@ -75,7 +72,6 @@ def run(
     from stoker.cli.background import running_server
     from stoker.client import submitting
 
-    progress = Progress()
     with reporting_errors():
         path = Path(file) if file else None
         if not resume:  # a file's mistakes need no server
@@ -85,10 +81,8 @@ def run(
                 with connected() as client:
                     earlier = client.run(names[0])
                 order, wishes = submitting.of_a_name(earlier.name, path), wishes | {"resumes": earlier.id}
-            try:
+            with Progress() as progress:
                 answer = submitting.submit(server, order, wishes, progress.bytes)
-            finally:
-                progress.clear()
         from stoker.client.client import Client, as_view  # only now, while the run is starting
         from stoker.views import Run
 
@@ -120,15 +114,15 @@ def _check_usage(
         raise typer.BadParameter(f"Put -- before a command, as in `stoker run --gpu 1 -- {names[0]} ...`.")
     if bool(names) == bool(command) and not (image and not names):
         raise typer.BadParameter("Give the name of a job or a pipeline, or else -- and a command.")
-    for option in (option for option, value in (for_commands if names else for_names).items() if value):
-        raise typer.BadParameter(f"It goes only with {'a command' if names else 'a NAME'}.", param_hint=option)
+    for flag in (flag for flag, value in (for_commands if names else for_names).items() if value):
+        raise typer.BadParameter(f"It goes only with {'a command' if names else 'a NAME'}.", param_hint=flag)
 
 
-def _pairs(texts: list[str], option: str, defaults: dict[str, str]) -> dict[str, str]:
+def _pairs(texts: list[str], flag: str, defaults: dict[str, str]) -> dict[str, str]:
     pairs = {}
     for name, sign, value in (text.partition("=") for text in texts):
         if not sign and name not in defaults:
-            raise typer.BadParameter(f"Write {name[:100]}=VALUE.", param_hint=option)
+            raise typer.BadParameter(f"Write {name[:100]}=VALUE.", param_hint=flag)
         pairs[name] = value if sign else defaults[name]
     return pairs
 
