@@ -130,6 +130,15 @@ async def test_room_that_is_always_guaranteed_is_free_only_while_its_endpoint_is
 
 
 @on_cards(1)
+async def test_a_job_is_told_to_stop_the_endpoint_that_is_always_in_its_way(world):
+    world.guarantee("brief", "03:00-03:01", size=2)
+    world.guarantee("steady", None, size=2)
+    job = world.job("job")
+    await world.at(MINUTE)
+    assert job.ticket.waiting_for.endswith("free it with `stoker stop steady`")
+
+
+@on_cards(1)
 async def test_a_preemptible_job_has_gone_when_the_endpoint_starts_and_comes_back_at_night(world):
     day = world.guarantee("day", "08:00-18:00")
     job = world.job("job", is_preemptible=True)

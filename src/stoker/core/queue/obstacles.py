@@ -78,7 +78,7 @@ def why_stuck(
     """`kept` run on its cards with no booking. `gap` is the longest for which guarantees leave it room."""
     if not fits_empty(request.needs, [space.card for space in spaces]):
         return f"{wants(request)}: cards that it was to use are gone. Bring them back, or cancel it and ask again"
-    booked = sorted({name for space in spaces for name in calendar.names_on(space.card.id, wall)})
+    booked = calendar.names_on([space.card.id for space in spaces], wall)
     if booked and (gap or not (kept or any(space.foreign > space.card.capacity // 10 for space in spaces))):
         return _why_guaranteed(request, booked, gap)
     held = (what_holds(space, [h for h in space.holders if h.rank >= Rank.KEPT and not h.lease]) for space in spaces)

@@ -73,8 +73,13 @@ class Calendar:
                 found.add(name)
         return sorted(found)
 
-    def names_on(self, card: str, since: float) -> list[str]:
-        return [name for name, spans in self._spans.get(card, ()) if spans[-1].end > since]
+    def names_on(self, cards: Collection[str], since: float) -> list[str]:
+        """First those that have the most of the time in sight."""
+        seconds: dict[str, float] = {}
+        for name, spans in (each for card in cards for each in self._spans.get(card, ())):
+            if spans[-1].end > since and name not in seconds:
+                seconds[name] = sum(max(0, min(end, since + SIGHT) - max(start, since)) for start, end in spans)
+        return sorted(seconds, key=lambda name: (-seconds[name], name))
 
     def first_over(self, card: str, limit: int, start: float, end: float, stays: Sequence[Stay] = ()) -> float:
         """When, within [start, end), the bookings and the stays first add up to more than the limit. Else inf."""
