@@ -30,7 +30,7 @@ MOST_JOBS = 1000
 MOST_PIPELINES = 200
 MOST_NOTEBOOKS = 200
 SERVER_KEYS = ("budget", "notify")  # those for the whole server. Each is a field that is a ServerSpec or None
-_ONE_OF = ("model", "run", "image", "build", "containers")
+_ONE_OF = ("model", "run", "image", "build", "containers", "serving_endpoint")
 
 _NAME = Key(
     lambda value: parse_name(read_text(value)),
