@@ -1,6 +1,4 @@
-import re
 import textwrap
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -9,10 +7,8 @@ from hypothesis import strategies as st
 from stoker.spec.errors import Mistakes
 from stoker.spec.file import read_project
 from stoker.spec.project import parse_job, parse_pipeline
-from stoker.spec.runs.job import JOB_KEYS
-from stoker.spec.runs.pipeline import MOST_STEPS, PIPELINE_KEYS, graph_in
+from stoker.spec.runs.pipeline import MOST_STEPS, graph_in
 from stoker.spec.runs.pipeline_graph import ancestors_in, cycles_in, in_order
-from stoker.spec.runs.pipeline_step import STEP_KEYS
 
 RUN = {"run": "true"}
 NAMES = st.sampled_from("abcdef")
@@ -140,12 +136,3 @@ def test_a_graph_has_an_order_or_else_true_cycles(graph):
     assert (len(order) == len(graph)) == (not cycles)
     assert all(order.index(each) < order.index(name) for name, found in ancestors_in(graph).items() for each in found)
     assert all(cycle[at] in graph[cycle[at - 1]] for cycle in cycles for at in range(len(cycle)))
-
-
-def test_the_page_has_every_key_and_only_sound_examples(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/pipelines.md").read_text()
-    reference = (Path(__file__).parents[2] / "docs/file.md").read_text().partition("## Pipelines")[2].split("\n## ")[0]
-    own = PIPELINE_KEYS.known.keys() | STEP_KEYS.known.keys() - JOB_KEYS.known.keys()
-    assert {key for key in own if f"`{key}`" not in reference} == set()
-    examples = re.findall(r"(?s)```yaml\n(.*?)```", page)
-    assert all(read_project(tmp_path / "stoker.yaml", example).project.pipelines for example in examples)

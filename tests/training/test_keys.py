@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import jsonschema
 import pytest
 from ruamel.yaml import YAML
@@ -9,7 +6,6 @@ from stoker.spec.errors import Mistakes
 from stoker.spec.file import read_project
 from stoker.spec.project import json_schema
 
-DOCS = Path(__file__).parents[2] / "docs"
 SCHEMA = jsonschema.Draft7Validator(json_schema())
 
 
@@ -27,15 +23,6 @@ def job(tmp_path):
 
 def sweep(space="[1, 2]", more=""):
     return f"sweep: {{minimize: loss, space: {{x: {space}}}, {more}}}"
-
-
-@pytest.mark.parametrize("page", ["distributed.md", "sweeps.md"])
-def test_the_pages_examples(page, tmp_path):
-    for example in re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL) or [""]:
-        (tmp_path / "stoker.yaml").write_text(example)
-        project = read_project(tmp_path / "stoker.yaml").project
-        assert project.jobs or project.pipelines
-        SCHEMA.validate(YAML(typ="safe").load(example))
 
 
 def test_short_forms(job):

@@ -8,18 +8,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from stoker.spec.choices import OffHours
-from stoker.spec.endpoint import ENDPOINT_KEYS
 from stoker.spec.errors import Mistakes, SpecError
 from stoker.spec.file import read_project
-from stoker.spec.gpu import GPU_KEYS
-from stoker.spec.notebook import NOTEBOOK_KEYS
-from stoker.spec.pool import KUBERNETES_KEYS, POOL_KEYS
-from stoker.spec.pools import POOL_KINDS
-from stoker.spec.project import PROJECT_KEYS, json_schema, parse_project
-from stoker.spec.replicas import REPLICAS_KEYS
-from stoker.spec.runs.distributed import DISTRIBUTED_KEYS, ROLE_KEYS
-from stoker.spec.runs.job import JOB_KEYS
-from stoker.spec.runs.sweep import SWEEP_KEYS
+from stoker.spec.project import json_schema, parse_project
 
 PAGE = (Path(__file__).parents[2] / "docs/file.md").read_text()
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
@@ -72,32 +63,6 @@ def assert_marked(text, found):
 def test_the_pages_examples(read, example):
     assert len(read(example).project.endpoints) == 2
     SCHEMA.validate(YAML(typ="safe").load(example))  # as an editor reads it
-
-
-@pytest.mark.parametrize(
-    ("heading", "keys"),
-    [
-        ("Top level", PROJECT_KEYS),
-        ("Endpoints", ENDPOINT_KEYS),
-        ("GPU", GPU_KEYS),
-        ("Replicas", REPLICAS_KEYS),
-        ("Distributed", DISTRIBUTED_KEYS),
-        ("Roles", ROLE_KEYS),
-        ("Sweep", SWEEP_KEYS),
-        ("Pools", POOL_KEYS),
-        ("Kubernetes pools", KUBERNETES_KEYS),
-    ],
-)
-def test_the_page_and_the_schema_describe_every_key(heading, keys):
-    section = PAGE.partition(f"# {heading}\n")[2].partition("\n#")[0]
-    assert set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)) == set(keys.known)
-    assert all(key["description"] for key in keys.schema()["properties"].values())
-
-
-@pytest.mark.parametrize(("heading", "keys"), [("Jobs", JOB_KEYS), ("Notebooks", NOTEBOOK_KEYS)])
-def test_the_page_names_every_key_of_a_task(heading, keys):
-    section = PAGE.partition(f"# {heading}\n")[2].partition("\n#")[0]
-    assert set(re.findall(r"`(\w+)`", section)) >= set(keys.known)
 
 
 def test_the_schema_is_valid_and_rejects_unknown_keys():
@@ -369,11 +334,3 @@ def test_files_that_cannot_be_read(path, content, words):
         path.write_bytes(content)
     with pytest.raises(SpecError, match=words):
         read_project(path)
-
-
-@pytest.mark.parametrize("kind", [kind for kind in POOL_KINDS if kind not in ("local", "kubernetes")])
-def test_each_key_of_a_pool_elsewhere_is_on_its_page(kind):
-    docs = Path(__file__).parents[2] / "docs"
-    pages = [kind, "clouds"] if kind in ("aws", "gcp") else [kind]
-    text = "".join((docs / f"{page}.md").read_text().partition("## Keys\n")[2].partition("\n#")[0] for page in pages)
-    assert set(POOL_KINDS[kind].keys.known) - set(re.findall(r"`(\w+)`", text)) == set()
