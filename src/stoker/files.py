@@ -7,6 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def names_in(folder: Path) -> list[str]:
+    """Empty if it can't be listed, for whatever reason."""
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
 def sync(path: Path) -> None:
     """A file's content, or a folder's names, reach the disk."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -1,6 +1,7 @@
 """What a worker needs to load a model whose files are in place."""
 
 import importlib.util
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,7 +58,7 @@ def weights_source(spec: EndpointSpec, path: Path) -> Source:
 def code_source(model: CodeModel, project: Path, files: Path | None, kept_code: Path | None) -> Source:
     """`kept_code` is for a project that is the user's own folder, not a snapshot of it."""
     if model.is_file:
-        file = project / Path(model.module).expanduser() if kept_code else _in_snapshot(model.module, project)
+        file = project / os.path.expanduser(model.module) if kept_code else _in_snapshot(model.module, project)
         if not file.exists():
             raise SpecError(f"{file} does not exist. Give the path of the file that defines the model.")
         folder = file.parent

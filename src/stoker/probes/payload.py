@@ -1,6 +1,7 @@
 """Reads what a workload will put on its cards. Whatever can't be read is left out, and so never held against it."""
 
 import importlib.util
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -73,7 +74,7 @@ def installed_programs(
 def is_hugging_face_folder(spec: EndpointSpec, model: Path | None) -> bool:
     if model is None or spec.model is None or isinstance(spec.model, CodeModel):
         return False
-    return (model / "config.json").is_file() and not (model / "MLmodel").exists()
+    return os.path.isfile(model / "config.json") and not os.path.exists(model / "MLmodel")
 
 
 def loaded_weights(spec: EndpointSpec, weigh: Callable[[str | None], Weights]) -> Weights | None:
@@ -128,7 +129,7 @@ def _imported(spec: EndpointSpec, folder: Path | None) -> list[str]:
         return []
     stem = model.module.replace(".", "/")
     files = (folder / name for name in ([model.module] if model.is_file else [f"{stem}/__init__.py", f"{stem}.py"]))
-    source = next((file.read_text(errors="replace") for file in files if file.is_file()), "")
+    source = next((file.read_text(errors="replace") for file in files if os.path.isfile(file)), "")
     source = _ONLY_A_TOKENIZER.sub("", source)
     return [name for name, modules in _FRAMEWORKS.items() if re.search(rf"(?m)^\s*(import|from) ({modules})\b", source)]
 

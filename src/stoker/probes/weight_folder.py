@@ -20,8 +20,8 @@ _LONGEST_POINTER = 200
 
 def weights_in(place: Path, model: str, dtype: str | None) -> Weights:
     """`place` is a folder, or one file of weights."""
-    folder = place.parent if place.is_file() else place
-    sizes = {place.name: _size(place)} if place.is_file() else _sizes(folder, model)
+    folder = place.parent if os.path.isfile(place) else place
+    sizes = {place.name: _size(place)} if os.path.isfile(place) else _sizes(folder, model)
     files = one_set(sizes)
     shards = re.search(r"-of-([0-9]+)\.\w+$", files[0]) if files else None
     if shards and len(files) < int(shards[1]):

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from stoker.core.models.huggingface import WEIGHTS, unused_files
+from stoker.files import names_in
 from stoker.snapshots.listing import Entry, files_under, is_clutter
 from stoker.snapshots.tree import MOST_FILES, unreadable
 from stoker.spec.errors import SpecError, did_you_mean
@@ -53,7 +54,7 @@ def _missing(text: str, path: Path, is_model: bool) -> SpecError:
     if re.fullmatch(r"\w[\w-]*/[\w.-]+", text) and not os.path.exists(path.parent):
         return SpecError(f"{path} does not exist. For a model on Hugging Face, write hf:{text}.")
     fix = f"Give {FORMS}." if is_model else "`files` takes the folder or file that load() is given."
-    siblings = [os.path.join(os.path.dirname(text), sibling.name) for sibling in path.parent.glob("*")]
+    siblings = [os.path.join(os.path.dirname(text), name) for name in names_in(path.parent)]
     return SpecError(f"{path} does not exist.{did_you_mean(text, siblings)} {fix}")
 
 

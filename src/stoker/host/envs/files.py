@@ -8,6 +8,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
+from stoker.files import names_in
 from stoker.spec.errors import SpecError, did_you_mean
 
 ROOT = Path()
@@ -27,7 +28,7 @@ def locate(folder: Path | None, name: str, bases: Iterable[Path], named_by: str)
             f"{named_by} names {name}, which is not on the server. "
             "Put it in the project and give a relative path, or name the package and its version instead."
         )
-    neighbours = os.listdir(near) if folder and os.path.isdir(near := folder / inside[0].parent) else []
+    neighbours = names_in(folder / inside[0].parent) if folder else []
     raise SpecError(
         f"{named_by} names {name}, which is not in the project.{did_you_mean(inside[0].name, neighbours)} "
         "Check the path, and that .gitignore and .stokerignore don't leave it out."

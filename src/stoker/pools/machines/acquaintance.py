@@ -1,5 +1,6 @@
 """What the server remembers of the machines that an SSH pool has named."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,7 +30,9 @@ class Acquaintance:
         """With no host key if none is known yet."""
         host, port, user = address_of(pool.host)
         keys = (pool.host_key,) if pool.host_key else self.host_keys.get(machine_of(pool.host), ())
-        return Login(host, port, user, Path(pool.key).expanduser() if pool.key else None, keys, reads_config=True)
+        return Login(
+            host, port, user, Path(os.path.expanduser(pool.key)) if pool.key else None, keys, reads_config=True
+        )
 
     def pin(self, pool: SshPoolSpec, login: Login) -> None:
         self.host_keys[machine_of(pool.host)] = tuple(login.host_keys)
