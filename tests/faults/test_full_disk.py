@@ -1,6 +1,8 @@
 """What the seeded runs meet only by luck. A limit on the size of its files stands in for a server's full disk."""
 
+import asyncio
 import resource
+import threading
 from contextlib import contextmanager
 
 import psutil
@@ -8,6 +10,7 @@ import pytest
 
 from stoker import StokerError
 from stoker.store import schema
+from stoker.store.store import Store
 from tests.harness import STOKER, wait_for
 
 FILE = """
@@ -72,3 +75,17 @@ def test_a_server_starts_although_its_log_is_on_a_full_disk(stack):
 def test_a_database_with_no_room_is_not_called_damaged(tmp_path):
     with pytest.raises(schema.StoreError, match=r"disk is full\. Check that its disk has room\.$"):
         schema.connect(tmp_path / "stoker.db", ("PRAGMA max_page_count=1; CREATE TABLE more (page)",))
+
+
+def test_what_is_kept_is_stored_although_the_store_is_busy():
+    async def story():
+        store, may_go_on, stored = Store(None), threading.Event(), []
+        store.note(lambda _: may_go_on.wait())
+        for key in range(3):
+            store.keep(key, lambda _, key=key: stored.append(key))
+        may_go_on.set()
+        await store.caught_up()
+        store.close()
+        return stored
+
+    assert asyncio.run(story()) == [0, 1, 2]

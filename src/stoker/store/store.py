@@ -58,13 +58,14 @@ class Store:
 
     def _pay_what_is_owed(self) -> None:
         """All or none, so that no later one is stored without an earlier."""
-        owed, self._owed = self._owed, {}
+        owed = dict(self._owed)
+        self._owed.clear()
         try:
             with self._database:
                 for query in owed.values():
                     query(self._database)
         except sqlite3.OperationalError:
-            self._owed = owed
+            self._owed.update(owed)
 
 
 def _report(write: asyncio.Future[None]) -> None:
