@@ -9,7 +9,8 @@ import pytest
 from stoker.control.runs.pending import most_telling
 from stoker.core.holdup import Holdup
 from stoker.core.queue.allowances import Allowance
-from stoker.core.queue.dispatch import MOST_PENDING_ALIKE, Dispatch, destination_of
+from stoker.core.queue.destinations import destination_of
+from stoker.core.queue.dispatch import MOST_PENDING_ALIKE, Dispatch
 from stoker.core.queue.requests import Destination, Request
 from stoker.core.runs.gangs import PATIENCE, PATIENCE_FOR_A_NODE, patience_with
 from stoker.core.runs.ranks import INDEX, PEERS, ranks_of, told_in_a_cluster

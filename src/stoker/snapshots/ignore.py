@@ -2,14 +2,17 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from stoker.snapshots.listing import Entry
 from stoker.snapshots.tree import unreadable
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 # pathspec lets a pattern match all that lies below its match; git judges each entry by itself as it walks.
 # Ending both the pattern and the path with this name makes pathspec do the same.
@@ -23,8 +26,8 @@ class _Rules:
         self._prefix = len(os.path.join(folder, ""))
         lines = [re.sub(r"(?<!\\) +$", "", line) for line in re.split(r"\r?\n", _read(file))]
         lines = [line for line in lines if line.strip("!/") and line[0] != "#" and _is_valid(_exact(line))]
-        self._for_folders = GitIgnoreSpec.from_lines(map(_exact, lines))
-        self._for_files = GitIgnoreSpec.from_lines(_exact(line) for line in lines if not line.endswith("/"))
+        self._for_folders = _compiled(map(_exact, lines))
+        self._for_files = _compiled(_exact(line) for line in lines if not line.endswith("/"))
         self._paths_brought_back = [line[1:].strip("/").split("/") for line in lines if re.match(r"!(?!\*\*/)", line)]
 
     def ignores(self, path: Path, is_folder: bool) -> bool | None:
@@ -118,10 +121,16 @@ def _exact(line: str) -> str:
     return "!" * line.startswith("!") + pattern + _END
 
 
+def _compiled(patterns: Iterable[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # slow to import, and a project that sends no files never needs it
+
+    return GitIgnoreSpec.from_lines(patterns)
+
+
 def _is_valid(pattern: str) -> bool:
     """git passes over a line that it can't read."""
     try:
-        GitIgnoreSpec.from_lines([pattern])
+        _compiled([pattern])
     except (ValueError, re.error):
         return False
     return True

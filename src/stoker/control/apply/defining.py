@@ -10,7 +10,7 @@ from stoker.control.apply.differences import shown_setting
 from stoker.control.apply.draft import Draft
 from stoker.control.definition import Definition
 from stoker.control.errors import MissingTrees
-from stoker.core.queue.dispatch import has_a_task_in, pools_elsewhere
+from stoker.core.queue.destinations import has_a_task_in, pools_elsewhere
 from stoker.snapshots.code import needs_snapshot
 from stoker.snapshots.place import Place
 from stoker.spec.errors import SpecError

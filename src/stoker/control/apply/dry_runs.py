@@ -12,7 +12,7 @@ from stoker.control.services import Services
 from stoker.core.gpus.layout import Layout
 from stoker.core.gpus.misfit import OVERRIDE
 from stoker.core.pods.objections import Objection, Weight
-from stoker.core.queue.dispatch import pools_elsewhere
+from stoker.core.queue.destinations import pools_elsewhere
 from stoker.core.wording import listed
 from stoker.pools.interface import Blueprint
 from stoker.probes.registry import published

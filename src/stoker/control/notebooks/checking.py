@@ -6,7 +6,7 @@ from stoker.control.definition import Definition
 from stoker.control.notebooks.launching import require_jupyter
 from stoker.control.registry import Registry
 from stoker.core.endpoints.addresses import host_port, machine_of
-from stoker.core.queue.dispatch import destination_of, pools_elsewhere
+from stoker.core.queue.destinations import destination_of, pools_elsewhere
 from stoker.spec.errors import Collector
 from stoker.spec.kinds import DefinedSpec
 from stoker.spec.notebook import NotebookSpec

@@ -23,7 +23,7 @@ from stoker.core.elsewhere import what_starts
 from stoker.core.endpoints.lifecycle import Stage
 from stoker.core.gpus.footprint import Need
 from stoker.core.notebook_activity import idleness, time_between_looks
-from stoker.core.queue.dispatch import destination_of
+from stoker.core.queue.destinations import destination_of
 from stoker.core.queue.requests import Destination
 from stoker.core.runs.ranks import Rank
 from stoker.core.wording import listed

@@ -10,7 +10,7 @@ from stoker.control.runs.chores import Chores
 from stoker.control.runs.folders import RunFolders
 from stoker.control.runs.preparing import blueprint_of
 from stoker.control.runs.run import Run
-from stoker.core.queue.dispatch import pools_elsewhere
+from stoker.core.queue.destinations import pools_elsewhere
 from stoker.core.runs.caching import Ingredients, key_for, recipe_of
 from stoker.snapshots import code
 from stoker.snapshots.step_files import all_files, files_at, stamp_of

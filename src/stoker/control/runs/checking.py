@@ -13,7 +13,7 @@ from stoker.control.runs.sweep.helper import require_optuna
 from stoker.core.gpus.footprint import Need
 from stoker.core.gpus.layout import Layout
 from stoker.core.gpus.misfit import Misfit
-from stoker.core.queue.dispatch import destination_of
+from stoker.core.queue.destinations import destination_of
 from stoker.core.runs.ranks import ranks_of
 from stoker.core.runs.sweep import trials_at_once
 from stoker.spec.errors import Collector, Mistake, Mistakes, SpecError

@@ -25,7 +25,7 @@ from stoker.core.cost.budgets import Allotment
 from stoker.core.cost.entries import Use
 from stoker.core.elsewhere import what_starts
 from stoker.core.gpus.footprint import Need
-from stoker.core.queue.dispatch import destination_of
+from stoker.core.queue.destinations import destination_of
 from stoker.core.queue.requests import Destination
 from stoker.core.runs.attempts import code_of, culprit, in_words
 from stoker.core.runs.ranks import Rank, ranks_of

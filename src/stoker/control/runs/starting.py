@@ -7,7 +7,7 @@ from stoker.control.runs.attempt import Attempt
 from stoker.control.runs.orders import orders_for, orders_in_a_cluster
 from stoker.control.runs.run import label_of
 from stoker.core.gpus.cards import cards_in_pod
-from stoker.core.queue.dispatch import gpus_of
+from stoker.core.queue.destinations import gpus_of
 from stoker.core.runs.ranks import ports_needed, ranks_of
 from stoker.core.wording import listed
 from stoker.pools.interface import StartFailed

@@ -18,7 +18,7 @@ from stoker.control.errors import Conflict, MissingTrees, NotFound
 from stoker.control.runs.checking import check_tasks
 from stoker.control.runs.run import kind_of, label_of
 from stoker.core.elsewhere import prices
-from stoker.core.queue.dispatch import has_a_task_in, pools_elsewhere
+from stoker.core.queue.destinations import has_a_task_in, pools_elsewhere
 from stoker.snapshots.code import needs_snapshot
 from stoker.snapshots.place import Place
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown

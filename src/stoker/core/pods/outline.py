@@ -9,7 +9,7 @@ from stoker.core.findings import Place
 from stoker.core.models import vllm
 from stoker.core.pods.draft import Draft, Object, Part
 from stoker.core.pods.writing import written
-from stoker.core.queue.dispatch import gpus_of
+from stoker.core.queue.destinations import gpus_of
 from stoker.core.runs.ranks import ranks_of
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.pool import KubernetesPoolSpec

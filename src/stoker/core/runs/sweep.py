@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stoker.core.gpus.layout import Layout
-from stoker.core.queue.dispatch import destination_of
+from stoker.core.queue.destinations import destination_of
 from stoker.core.runs.ranks import ranks_of
 from stoker.core.wording import counted
 from stoker.spec.errors import SpecError

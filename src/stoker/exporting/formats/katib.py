@@ -3,7 +3,7 @@
 import math
 
 from stoker.core.pods.draft import Object
-from stoker.core.queue.dispatch import gpus_of
+from stoker.core.queue.destinations import gpus_of
 from stoker.core.runs.ranks import ranks_of
 from stoker.exporting.jobs.accounting import account_for_job, require_name
 from stoker.exporting.jobs.katib_metric import reading_of

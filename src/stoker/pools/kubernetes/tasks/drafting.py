@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from stoker.core.gpus.cards import cards_in_pod
 from stoker.core.gpus.shares import share_variables
 from stoker.core.pods.draft import Draft, Part
-from stoker.core.queue.dispatch import gpus_of
+from stoker.core.queue.destinations import gpus_of
 from stoker.pod.kit import ROOT, Kit
 from stoker.pod.task.messages import CHARGE, HOME, INDEX, KEPT, PASSWORD, PEERS, READY, SHELL, WORDS, Charge, Muster
 from stoker.pools.interface import Blueprint
