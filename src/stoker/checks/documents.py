@@ -65,7 +65,7 @@ def _unknown_kind(document: Part, limits: Part) -> Finding:
     if not kind and document["metadata"]:
         return error(Rule.INVALID, document.place, "This has an `apiVersion` and no `kind`.", "Add its `kind`.")
     named, known = f"kind {shown(kind.text)} of {shown(version.text)}", built_in_kinds()
-    near = difflib.get_close_matches(kind.text[:80].lower(), map(str.lower, known), n=1, cutoff=0.85)
+    near = difflib.get_close_matches(kind.text[:80].strip().lower(), map(str.lower, known), n=1, cutoff=0.85)
     if near and "." not in group_of(document):  # the group of a custom resource has a dot
         meant = next(each for each in known if each.lower() == near[0])
         fix = f"Write this:\napiVersion: {known[meant]}\nkind: {meant}"

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _KINDS = {"tree": "snapshot", "download": "download"}
 _SETTLE_SECONDS = 1
 _IMAGES_KEPT = 2  # for rollbacks
+MOST_UPLOADS = 16  # at once. Each holds a thread for as long as its sender takes
 _FIX = "Free some with `stoker disk --prune` or `stoker rm`, or start the server with a larger --disk-budget."
 
 
@@ -38,6 +39,7 @@ class Disk:
         self._budget = budget
         self._roots = {"snapshot": storage.trees, "download": storage.downloads, "environment": storage.envs}
         self._sizes: dict[tuple[str, str], int] = {}  # of the kinds that never change
+        self._uploading = asyncio.Semaphore(MOST_UPLOADS)
         self._uploaded: dict[str, float] = {}
         self._used_by_runs: set[str] = set()
         self._is_untidy = asyncio.Event()
@@ -48,7 +50,8 @@ class Disk:
 
     async def receive_tree(self, key: str, size: int, archive: Readable) -> None:
         unpacking = (unpack, archive, self._storage.trees, key, size)
-        await self.add_tree(Pin("tree", key, size), lambda: asyncio.to_thread(*unpacking), "the upload")
+        async with self._uploading:
+            await self.add_tree(Pin("tree", key, size), lambda: asyncio.to_thread(*unpacking), "the upload")
 
     async def add_tree(self, pin: Pin, write: Callable[[], Awaitable[object]], what: str) -> None:
         async with self._registry.lock:

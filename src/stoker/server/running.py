@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import os
 import signal
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +17,7 @@ from stoker.api.app import create_app
 from stoker.api.context import Context
 from stoker.api.serving import ApiServer
 from stoker.control.control import Control, Limits
+from stoker.control.disk import MOST_UPLOADS
 from stoker.control.endpoints.fleet import Fleet
 from stoker.control.journal import Display
 from stoker.gateway import listener
@@ -32,6 +35,7 @@ from stoker.store.schema import StoreError
 from stoker.store.store import Store
 
 _DRAIN_SECONDS = 10
+_THREADS = min(32, (os.cpu_count() or 1) + 4) + MOST_UPLOADS  # asyncio's own number, and what uploads may hold
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class _Server:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
                 asyncio.get_running_loop().add_signal_handler(number, self._stop, number == signal.SIGTERM)
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         storage = setup.home.serve_storage if setup.own_folder else setup.home.storage
         clear_unfinished(storage)
         templates = parse_size(settings.template_memory) if settings.template_memory else host_memory() // 2

@@ -54,7 +54,7 @@ def unpack(archive: Readable, store: Path, key: str, limit: int) -> Path:
         raise SpecError(f"{key[:80]!r} is not a snapshot's key, which is 64 lower-case hex digits.")
     with _adding(store, key) as folder:
         try:
-            files = list(_extract(_Rationed(archive), folder, limit))
+            files = list(_extract(Rationed(archive), folder, limit))
         except SpecError:
             raise
         except (tarfile.TarError, ValueError, IndexError, RecursionError) as error:  # tarfile lets all of these out
@@ -73,7 +73,7 @@ def copy_in(tree: Tree, store: Path, progress: Progress) -> Path:
     return store / tree.key
 
 
-class _Rationed:
+class Rationed:
     """tarfile reads a header into memory whatever length it claims, so it is given only so much for each."""
 
     def __init__(self, archive: Readable) -> None:
@@ -91,7 +91,7 @@ class _Rationed:
         return data
 
 
-def _extract(source: _Rationed, folder: Path, limit: int) -> Iterator[File]:
+def _extract(source: Rationed, folder: Path, limit: int) -> Iterator[File]:
     size = 0
     with tarfile.open(fileobj=cast(IO[bytes], source), mode="r|", bufsize=_READ_AHEAD_BYTES) as tar:
         for count, member in enumerate(tar, 1):

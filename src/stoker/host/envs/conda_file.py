@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
 from stoker.host.envs.files import read_text
-from stoker.spec.errors import SpecError
+from stoker.spec.errors import Mistakes, SpecError
+from stoker.spec.reading.source import as_text
+from stoker.spec.reading.tree import Node, read_tree
 
 
 @dataclass(frozen=True)
@@ -22,10 +21,17 @@ class CondaFile:
 def read_yaml(path: Path) -> Any:
     """Every scalar is text, so that 3.10 stays what it is."""
     try:
-        return YAML(typ="base").load(read_text(path))
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise SpecError(f"{path.name} is not valid YAML{f': see line {mark.line + 1}' if mark else ''}.") from None
+        root, mistakes = read_tree(as_text(read_text(path).encode()))
+    except Mistakes as error:
+        mistakes = error.mistakes
+    if mistakes:
+        raise SpecError(f"{path.name} is not valid YAML: {mistakes[0]}")
+    return _as_texts(root)
+
+
+def _as_texts(node: Node) -> Any:
+    parts = {key: _as_texts(part) for key, (_, part) in node.parts.items()}
+    return parts if isinstance(node.value, dict) else list(parts.values()) if node.text is None else node.text
 
 
 def read_conda_file(path: Path) -> CondaFile:

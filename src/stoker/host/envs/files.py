@@ -12,6 +12,7 @@ from stoker.files import names_in
 from stoker.spec.errors import SpecError, did_you_mean
 
 ROOT = Path()
+_MOST_TEXT_BYTES = 2 << 20
 
 
 def locate(folder: Path | None, name: str, bases: Iterable[Path], named_by: str) -> Path:
@@ -38,9 +39,14 @@ def locate(folder: Path | None, name: str, bases: Iterable[Path], named_by: str)
 def read_text(path: Path) -> str:
     """As editors and shells save it: PowerShell's `>` writes UTF-16."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(_MOST_TEXT_BYTES + 1)
     except OSError as error:
         raise SpecError(f"{path.name} can't be read: {error.strerror}. Name a text file.") from None
+    if len(data) > _MOST_TEXT_BYTES:
+        raise SpecError(
+            f"{path.name} is larger than the limit of {_MOST_TEXT_BYTES >> 20} MiB. Check that it is the right file."
+        )
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         encoding = "utf-32"
     elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

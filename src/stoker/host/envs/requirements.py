@@ -14,13 +14,15 @@ from stoker.host.envs.files import ROOT, locate, read_text
 from stoker.host.envs.hiding import hide_passwords
 from stoker.spec.errors import SpecError, did_you_mean
 
+_MOST_FILES = 100
+_LONGEST_LINE = 1 << 16  # with its continuations, which may hold hundreds of hashes
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
 _SWITCHES = {"--no-index", "--pre", "--prefer-binary", "--require-hashes"}
 _VALUED = {*_SHORT.values(), "--extra-index-url", "--trusted-host", "--no-binary", "--only-binary", "--use-feature"}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _PARTS = re.compile(
-    r"(?P<name>[\w.-]+\s*(?:\[[^\]]*\])?\s*@\s*)?(?P<place>.+?)(?P<rest>(?:\[[^\]]*\])?(?:#.*|\s*;.*|\s+--.*)?)"
+    r"(?P<name>[\w.-]+\s*(?:\[[^\]]*\])?\s*@\s*)?(?P<place>.+?)(?P<rest>(?:\[[^\]\[]*\])?(?:#.*|\s*;.*|\s+--.*)?)"
 )
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*?(?=$|[\s\[<>=!~;@(]|-\d.*\.(?:whl|tar\.gz|zip))")
 
@@ -33,6 +35,7 @@ class Requirements:
     constraints: list[str] = field(default_factory=list)
     options: list[tuple[str, str]] = field(default_factory=list)  # as pip.conf names them: ("index-url", URL)
     paths: list[Path] = field(default_factory=list)
+    files_read: int = field(default=0, compare=False, repr=False)
 
     def add_file(self, folder: Path | None, name: str) -> None:
         _Reader(self, folder, ROOT, "`requirements`").include(name, self.wanted)
@@ -79,11 +82,16 @@ class _Reader:
                 f"{self.named_by} names {name}, which is not a requirements file. Give an environment.yml to `conda`, "
                 "and a project or an archive in a list, as in `requirements: [.]`."
             )
+        self.found.files_read += 1
+        if self.found.files_read > _MOST_FILES:
+            raise SpecError(f"{self.named_by} includes {name}, beyond the limit of {_MOST_FILES} files. Merge some.")
         for number, line in _logical_lines(read_text((self.folder or ROOT) / path)):
             reader = _Reader(self.found, self.folder, path.parent, f"{path}, line {number},", (*self.including, path))
             reader.take(line, into)
 
     def take(self, line: str, into: list[str]) -> None:
+        if len(line) > _LONGEST_LINE:
+            raise SpecError(f"{self.named_by} has over {_LONGEST_LINE:,} characters. Write one requirement a line.")
         if not line.startswith("-"):
             into.append(self._requirement(line))
         elif editable := re.match(r"(?:-e\s*|--editable[\s=]+)(.+)", line):

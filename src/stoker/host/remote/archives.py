@@ -1,19 +1,22 @@
 """Unpacks a zip or tar archive: plain files only, and none outside the folder."""
 
+import gzip
 import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
-from stoker.host.remote.contents import check_count, check_name
+from stoker.host.remote.contents import MOST_FILES, check_count, check_name
 from stoker.host.remote.disk import require_room
+from stoker.snapshots.archive import Rationed
 from stoker.spec.errors import SpecError
 
 _Member = tuple[str, int, IO[bytes] | None]  # its name, size and content; a link or a device has none
-_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)  # the last: it has a password
+# RuntimeError: it has a password.
+_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError)
 
 
 def unpack(archive: Path, folder: Path, shown_as: str, on_read: Callable[[int], None]) -> Path:
@@ -61,7 +64,14 @@ def _zip_members(archive: IO[bytes]) -> Iterator[_Member]:
 
 
 def _tar_members(archive: IO[bytes]) -> Iterator[_Member]:
-    with tarfile.open(fileobj=archive) as file:
+    is_packed, folders = archive.read(2) == b"\x1f\x8b", 0
+    archive.seek(0)
+    source = Rationed(gzip.GzipFile(fileobj=archive) if is_packed else archive)
+    with tarfile.open(fileobj=cast(IO[bytes], source), mode="r|", bufsize=1 << 16) as file:
         for info in file:
+            source.allow(info.size if info.isfile() else 0)
+            info.pax_headers = {}  # tarfile keeps every member
             if not info.isdir():
                 yield info.name, info.size, file.extractfile(info) if info.isfile() else None
+            elif (folders := folders + 1) > MOST_FILES:
+                raise SpecError(f"The archive holds more than {MOST_FILES:,} folders. Pack only the model's.")
