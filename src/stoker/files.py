@@ -5,6 +5,7 @@ import shutil
 import stat
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 
 def names_in(folder: Path) -> list[str]:
@@ -36,6 +37,14 @@ def let_all_read(path: Path) -> None:
     mode = stat.S_IMODE(path.stat().st_mode)
     if (wanted := mode | (0o555 if mode & stat.S_IXUSR else 0o444)) != mode:
         path.chmod(wanted)
+
+
+def copy_folder(source: Path, target: Path, **options: Any) -> None:
+    """As shutil.copytree, whose error lists every file that failed. This one's has the first reason."""
+    try:
+        shutil.copytree(source, target, **options)
+    except shutil.Error as error:
+        raise OSError(error.args[0][0][2].partition(": ")[0]) from None
 
 
 def remove_folder(folder: Path) -> None:

@@ -1,7 +1,9 @@
 """What the seeded runs meet only by luck. A limit on the size of its files stands in for a server's full disk."""
 
 import asyncio
+import errno
 import resource
+import shutil
 import threading
 from contextlib import contextmanager
 
@@ -9,6 +11,8 @@ import psutil
 import pytest
 
 from stoker import StokerError
+from stoker.host.workfolders import copy_snapshot
+from stoker.spec.errors import SpecError
 from stoker.store import schema
 from stoker.store.store import Store
 from tests.harness import STOKER, wait_for
@@ -89,3 +93,17 @@ def test_what_is_kept_is_stored_although_the_store_is_busy():
         return stored
 
     assert asyncio.run(story()) == [0, 1, 2]
+
+
+def test_a_copy_that_fails_names_its_cause_once_and_leaves_nothing(tmp_path, monkeypatch):
+    def fail(source, target):
+        raise OSError(errno.ENOSPC, "No space left on device", source)
+
+    (tmp_path / "code").mkdir()
+    for name in ("a.py", "b.py"):
+        (tmp_path / "code" / name).touch()
+    monkeypatch.setattr(shutil, "copyfile", fail)
+    with pytest.raises(SpecError) as failure:
+        copy_snapshot(tmp_path / "code", tmp_path / "work")
+    assert str(failure.value).endswith("copied: [Errno 28] No space left on device. Check the server's disk.")
+    assert not any((tmp_path / "work").iterdir())

@@ -14,6 +14,7 @@ import sys
 import termios
 
 _PR_SET_CHILD_SUBREAPER = 36
+_PAST_A_SHELLS_DESCRIPTORS = 10
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 
@@ -23,6 +24,7 @@ def main(lifeline: int, is_server: bool, command: list[str]) -> int:
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     lifeline = renumbered(lifeline)
     signals = note_signals()
+    _take_the_group_along()
     try:
         first = os.posix_spawnp(command[0], command, os.environ, setsigdef=[signal.SIGPIPE, signal.SIGXFSZ])
     except OSError as error:
@@ -44,6 +46,16 @@ def main(lifeline: int, is_server: bool, command: list[str]) -> int:
         except ChildProcessError:
             return code if code >= 0 else 128 - code
         is_killing |= lifeline in ready or (is_over and not is_stopping)
+
+
+def _take_the_group_along() -> None:
+    """If this process is killed together with the server, nobody is left to end the command. So the kernel does."""
+    if hasattr(fcntl, "F_SETSIG") and os.getpgrp() == os.getpid():
+        theirs, _ = os.pipe()  # the write end is this process's alone
+        fcntl.fcntl(theirs, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
+        fcntl.fcntl(theirs, fcntl.F_DUPFD, _PAST_A_SHELLS_DESCRIPTORS)  # the copy is inherited
 
 
 def adopt_orphans() -> None:

@@ -6,6 +6,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+from stoker.files import copy_folder
 from stoker.spec.errors import SpecError
 
 
@@ -46,7 +47,11 @@ def copy_snapshot(snapshot: Path | None, parent: Path) -> Path:
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = parent / "project"  # a name that can be a package's
     if snapshot:
-        shutil.copytree(snapshot, folder, copy_function=_copy_writable)
+        try:
+            copy_folder(snapshot, folder, copy_function=_copy_writable)
+        except OSError as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise SpecError(f"Its code can't be copied: {error}. Check the server's disk.") from None
     folder.mkdir(exist_ok=True)
     return folder
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from stoker.files import remove_folder
+from stoker.files import copy_folder, remove_folder
 from stoker.home import Storage
 from stoker.host.containers.engine import Engine
 from stoker.host.containers.errors import EngineError
@@ -79,6 +78,6 @@ def hash_of(value: object) -> str:
 
 def copy_writable(snapshot: Path, context: Path) -> None:
     """A snapshot's files are read-only, and COPY would carry that into the image."""
-    shutil.copytree(snapshot, context)
+    copy_folder(snapshot, context)
     for path in (context, *context.rglob("*")):
         path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
