@@ -2,9 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from fastapi import APIRouter
+from pydantic import Field
 
 from stoker import views
 from stoker.api.context import AnyControl, LastingControl
@@ -25,7 +26,7 @@ router = APIRouter()
 
 @dataclass(frozen=True)
 class Removal:
-    home: str
+    home: Annotated[str, Field(max_length=200)]  # with any limit, text that is not Unicode is refused too
     orphans: list[views.Orphan]
 
 

@@ -68,7 +68,7 @@ def last_id(database: Connection) -> int:
 
 
 def one(database: Connection, run: int) -> RunRecord | None:
-    return next(iter(_select(database, "id = ?", run)), None)
+    return next(iter(_select(database, "id = ?", run)), None) if 0 <= run < 1 << 63 else None  # SQLite's range
 
 
 def parts_of(database: Connection, run: int) -> list[RunRecord]:

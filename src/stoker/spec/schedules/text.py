@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 
-from stoker.spec.errors import SpecError, did_you_mean
+from stoker.spec.errors import SpecError, did_you_mean, shown
 from stoker.spec.schedules.expressions import parse_pair
 from stoker.spec.schedules.rules import CronPair, Dates, Shift
 from stoker.spec.schedules.times import DATES, DAY_WORDS, DAYS, HOURS, parse_dates, parse_days, parse_hours
@@ -89,12 +89,14 @@ class Draft:
 def _zone(word: str, rest: str) -> str:
     """Any word that is no day, time or date should be the zone. If it isn't, guess what it was meant to be."""
     if re.match(DATES, rest):
-        raise SpecError(f"{word!r} is a date. A schedule names days of the week, and dates to skip after `except`.")
+        raise SpecError(
+            f"{shown(word)} is a date. A schedule names days of the week, and dates to skip after `except`."
+        )
     if re.match(r"[\d*@]\S*(\s+[\d*]\S*){3}\s+\S|@", rest):
         raise SpecError("One cron expression names moments, not hours. Give a pair: start 0 8 * * *; stop 0 18 * * *")
     if word[0].isdigit():
         raise SpecError(
-            f"{word!r} is not a window. Give its start and end, as in 08:00-18:00 or 9am-5:30pm. "
+            f"{shown(word)} is not a window. Give its start and end, as in 08:00-18:00 or 9am-5:30pm. "
             "One that spans days takes a cron pair: start 0 8 * * Mon; stop 0 18 * * Fri"
         )
     try:
@@ -105,4 +107,4 @@ def _zone(word: str, rest: str) -> str:
     unknown = [part for part in word.split("-") if not re.fullmatch(DAYS, part, re.IGNORECASE)]
     city = re.match(r"[^\W\d]+ [^\W\d]+", rest)
     hint = suggest_zone(word) or (city and suggest_zone(city[0])) or (unknown and did_you_mean(unknown[0], DAY_WORDS))
-    raise SpecError(f"{word!r} is not a day, a window or a time zone.{hint or ''} Write it like this: {EXAMPLE}")
+    raise SpecError(f"{shown(word)} is not a day, a window or a time zone.{hint or ''} Write it like this: {EXAMPLE}")

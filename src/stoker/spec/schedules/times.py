@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from stoker.spec.errors import SpecError
+from stoker.spec.errors import SpecError, shown
 from stoker.spec.schedules.rules import DAY_MINUTES, DAY_NAMES, Dates, format_hours
 
 _NOON = DAY_MINUTES // 2
@@ -40,7 +40,7 @@ def parse_hours(text: str, after: int) -> tuple[int, int]:
     first, last = re.split(_TO, text.lower())
     starts, ends = _readings(first), _readings(last)
     if starts == [DAY_MINUTES]:
-        raise SpecError(f"{text!r} starts at 24:00. Start at 00:00 of the next day instead.")
+        raise SpecError(f"{shown(text)} starts at 24:00. Start at 00:00 of the next day instead.")
     if not re.search(r"[ap]\.?m|noon", f"{first} {last}"):
         if len(ends) > 1 and not re.fullmatch(r"\d\d\D?\d\d.*", last):
             _refuse_if_unclear(text, starts[0], ends[0], after)
@@ -48,16 +48,18 @@ def parse_hours(text: str, after: int) -> tuple[int, int]:
     # Where only one side says am or pm, as in 9-5pm, the shorter reading is the one meant.
     windows = [(start, end if end > start else end + DAY_MINUTES) for start in starts for end in ends if start != end]
     if not windows:
-        raise SpecError(f"{text!r} is empty: it ends when it starts. For a whole day, write 00:00-24:00.")
+        raise SpecError(f"{shown(text)} is empty: it ends when it starts. For a whole day, write 00:00-24:00.")
     return min(windows, key=lambda window: window[1] - window[0])
 
 
 def parse_dates(text: str) -> Dates:
     if not re.fullmatch(DATES, text.strip(), re.IGNORECASE):
-        raise SpecError(f"{text!r} is not a date to skip. Write 2026-12-25, or 2026-12-24..2027-01-01 for a range.")
+        raise SpecError(
+            f"{shown(text)} is not a date to skip. Write 2026-12-25, or 2026-12-24..2027-01-01 for a range."
+        )
     days = [_date(part) for part in re.findall(_DATE, text)]
     if days[-1] < days[0]:
-        raise SpecError(f"{text!r} ends before it starts. Put the earlier date first.")
+        raise SpecError(f"{shown(text)} ends before it starts. Put the earlier date first.")
     return Dates(days[0], days[-1])
 
 
@@ -69,7 +71,9 @@ def _refuse_if_unclear(text: str, start: int, end: int, after: int) -> None:
         likely = format_hours(start + _NOON, end + _NOON)
     else:
         return
-    raise SpecError(f"{text!r} may mean the afternoon or the morning. Write {likely}, or {format_hours(start, end)}.")
+    raise SpecError(
+        f"{shown(text)} may mean the afternoon or the morning. Write {likely}, or {format_hours(start, end)}."
+    )
 
 
 def _readings(text: str) -> list[int]:
@@ -81,7 +85,7 @@ def _readings(text: str) -> list[int]:
     hour, minute, half = int(match[1]), int(match[2] or 0), match[3]
     minutes = hour * 60 + minute
     if minute > 59 or minutes > DAY_MINUTES or (half and not 1 <= hour <= 12):
-        raise SpecError(f"{text!r} is not a time of day. Write 00:00 to 24:00, or 9am, or 5:30pm.")
+        raise SpecError(f"{shown(text)} is not a time of day. Write 00:00 to 24:00, or 9am, or 5:30pm.")
     if half:
         return [minutes % _NOON + (_NOON if half == "p" else 0)]
     if hour > 12 or text.startswith("0"):

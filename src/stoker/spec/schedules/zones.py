@@ -4,7 +4,7 @@ import re
 from functools import cache
 from importlib import resources
 
-from stoker.spec.errors import SpecError, did_you_mean
+from stoker.spec.errors import SpecError, did_you_mean, shown
 
 # tzdata has some of these, but its EST, for one, stays on winter time all year.
 _ABBREVIATIONS = {
@@ -41,16 +41,16 @@ def parse_zone(text: str) -> str:
         return "UTC"
     if meant := _MEANT.get(name.upper()):
         raise SpecError(
-            f"{text!r} is an abbreviation, which does not say whose daylight saving applies. "
+            f"{shown(text)} is an abbreviation, which does not say whose daylight saving applies. "
             f"Name the zone instead, such as {meant}."
         )
     if re.fullmatch(r"(utc|gmt)?[+-][\d:]+", name):
-        raise SpecError(f"{text!r} is a fixed offset, which does not follow daylight saving. {_FIX}")
+        raise SpecError(f"{shown(text)} is a fixed offset, which does not follow daylight saving. {_FIX}")
     if name in _zones():
         return _zones()[name]
     if name == "local":
         raise SpecError(f"'local' would mean other hours on another machine. {_FIX}")
-    raise SpecError(f"{text!r} is not a time zone.{suggest_zone(text)} {_FIX}")
+    raise SpecError(f"{shown(text)} is not a time zone.{suggest_zone(text)} {_FIX}")
 
 
 def suggest_zone(text: str) -> str:
