@@ -32,6 +32,7 @@ from stoker.spec.errors import Mistakes, SpecError
 from stoker.store.schema import StoreError
 from stoker.views import Error
 
+_CODES = {404: "no_such_route", 405: "wrong_method", 413: "body_too_large"}
 _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     SpecError: (400, "bad_request"),
     ClientDisconnect: (400, "bad_request"),
@@ -77,8 +78,10 @@ def _answer_with(mask: Callable[[str], str]) -> Callable[[Request, Exception], R
         if isinstance(failure, RequestValidationError):  # its own text quotes the input, which may be a secret
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in failure.errors()[:20])
             return error(400, "bad_request", "; ".join(faults))
+        if isinstance(failure.__cause__, RecursionError):
+            return error(400, "bad_request", "The JSON is nested too deeply. Check its brackets.")
         if isinstance(failure, HTTPException):
-            code = {404: "no_such_route", 405: "wrong_method"}.get(failure.status_code, "bad_request")
+            code = _CODES.get(failure.status_code, "bad_request")
             return error(failure.status_code, code, f"{failure.detail}. See {PREFIX}/openapi.json.")
         status, code = next(found for kind, found in _ANSWERS.items() if isinstance(failure, kind))
         return error(status, code, mask(str(failure)))

@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stoker.control.access.sessions import Sessions
 from stoker.control.access.tokens import Tokens
@@ -14,6 +15,7 @@ from stoker.store.records import TokenRecord
 
 PREFIX = "/api/v1"
 MOST_BODY_BYTES = 32 << 20
+_MOST_MARKS = 2_000_000  # commas and brackets. Each may stand for a value, which takes far more memory than its text
 _SIGN_IN = ("POST", f"{PREFIX}/session")
 _ABOUT_OWN_SESSIONS = {_SIGN_IN, ("DELETE", f"{PREFIX}/session"), ("POST", f"{PREFIX}/session/code")}
 
@@ -31,7 +33,9 @@ class Guard:
         if who is None and (scope.get("method"), scope["path"]) == _SIGN_IN:
             who = self._sessions.redeem(bearer)
         scope["who"] = who
-        await (_refusal(scope, headers, who) or self._app)(scope, receive, send)
+        await (_refusal(scope, headers, who) or self._app)(
+            scope, receive if _is_upload(scope) else _counting(receive), send
+        )
 
 
 def bearer_of(headers: Headers) -> str:
@@ -54,10 +58,28 @@ def _refusal(scope: Scope, headers: Headers, who: TokenRecord | None) -> JSONRes
         return error(403, "forbidden", f"This token may only call {', '.join(who.endpoints)}.")
     if who.role == "read-only" and not reads and (scope.get("method"), scope["path"]) not in _ABOUT_OWN_SESSIONS:
         return error(403, "forbidden", "This token is read-only.")
-    is_upload = scope.get("method") == "PUT" and scope["path"].startswith(f"{PREFIX}/snapshots/")
-    if not is_upload and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BODY_BYTES):
+    is_large = "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BODY_BYTES
+    if is_large and not _is_upload(scope):
         return error(413, "body_too_large", f"Send up to {MOST_BODY_BYTES >> 20} MiB, with a Content-Length.")
     return None
+
+
+def _is_upload(scope: Scope) -> bool:
+    return bool(scope.get("method") == "PUT" and scope["path"].startswith(f"{PREFIX}/snapshots/"))
+
+
+def _counting(receive: Receive) -> Receive:
+    marks = 0
+
+    async def counted() -> Message:
+        nonlocal marks
+        message = await receive()
+        marks += sum(map(message.get("body", b"").count, (b",", b"[", b"{")))
+        if marks > _MOST_MARKS:
+            raise HTTPException(413, f"The body has more than {_MOST_MARKS:,} commas and brackets. Send less")
+        return message
+
+    return counted
 
 
 async def _who(request: Request) -> TokenRecord:

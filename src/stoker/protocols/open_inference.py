@@ -110,6 +110,8 @@ def _unpacked(body: bytes, encoding: str) -> bytes:
         raise BadRequest(413, "body_too_large", message)
     if not unpacker.eof:
         raise bad_request(f"The body's {encoding} stream is cut short.")
+    if unpacker.unused_data.strip(b"\0\r\n"):
+        raise bad_request(f"More follows the end of the body's {encoding} stream. Compress the body in one piece.")
     return body
 
 
