@@ -20,7 +20,6 @@ CUTS: dict[str, dict[str, str]] = {
         "        if self._route:\n            self._route.answered[status] += 1\n            if status >= 400": (
             "        if False:\n            if status >= 400"
         ),
-        'b"%b%b%b%b%bcontent-length': 'b"%b%b%b%bcontent-length',
         "(start, self._date.header, request.trace, ": "(start, self._date.header, ",
     },
     "stoker.gateway.connection": {"if self._route and not request.is_websocket:": "if False:"},

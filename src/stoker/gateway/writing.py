@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from http import HTTPStatus
 from time import monotonic
 from typing import cast
@@ -20,6 +21,11 @@ from stoker.protocols.exchange import JSON
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _STATUS_LINES = {code: f"HTTP/1.1 {code} {_PHRASES.get(code, '')}\r\n".encode() for code in range(100, 1000)}
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+@lru_cache(4096)  # formatting the number costs more than all the rest of an answer
+def _head_end(length: int) -> bytes:
+    return b"content-length: %d\r\n\r\n" % length
 
 
 @dataclass
@@ -78,11 +84,9 @@ class AnswerWriter(asyncio.Protocol, ABC):
             if status >= 400 and not self._route.passthrough:  # only an Exchange knows whose words these are
                 self.note_failure(Answer(status, body))
         self._is_answered = True
-        start, sent = _STATUS_LINES[status], b"" if request.method == b"HEAD" else body
-        self._transport.write(
-            b"%b%b%b%b%bcontent-length: %d\r\n\r\n%b"
-            % (start, self._date.header, request.trace, headers, request.connection_header, len(body), sent)
-        )
+        start, end, sent = _STATUS_LINES[status], _head_end(len(body)), b"" if request.method == b"HEAD" else body
+        parts = (start, self._date.header, request.trace, headers, request.connection_header, end, sent)
+        self._transport.write(b"".join(parts))
         if not self._unsent and self._current is request:  # under TLS, the write itself may have resumed writing
             self._answered(request)
 

@@ -47,11 +47,11 @@ class FrameReader:
             data = b"".join(self._parts)
             self._parts = []
         frames = []
-        start, size = 0, len(data)
+        start, size, header_size, unpack = 0, len(data), _HEADER.size, _HEADER.unpack_from
         while start < size:
-            end = payload_start = start + _HEADER.size
+            end = payload_start = start + header_size
             if end <= size:
-                length, request_id, status, kind = _HEADER.unpack_from(data, start)
+                length, request_id, status, kind = unpack(data, start)
                 end += length
             if end > size:
                 self._parts, self._missing = [data[start:]], end - size
