@@ -304,7 +304,7 @@ def test_json_gives_windows_their_own_start_and_end(text, since, expected):
 )
 def test_the_command_refuses_bad_input(arguments, message):
     result = run(*arguments)
-    assert (result.exit_code, result.stdout) == (1, "")
+    assert (result.exit_code, result.stdout) == (2 if message.startswith("--") else 1, "")
     assert message in result.stderr
 
 

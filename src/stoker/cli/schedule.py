@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stoker.cli.options import misused
 from stoker.cli.text import fail
 from stoker.spec.errors import SpecError, did_you_mean
 from stoker.spec.schedules.rules import DAY_MINUTES, Schedule, format_hours
@@ -40,7 +41,7 @@ def schedule(
     from stoker.core.schedules.hours import moment_of, whole_windows, zone_of
 
     if not 1 <= days <= _MOST_DAYS:
-        fail(f"--days takes a number from 1 to {_MOST_DAYS}.")
+        misused(f"--days takes a number from 1 to {_MOST_DAYS}.")
     try:
         found = _find(" ".join(text))
         start = int(time.time()) if since is None else _parse_time(since, found)
@@ -111,7 +112,7 @@ def _parse_time(text: str, found: "Schedule | Cron") -> float:
         given = datetime.fromisoformat(text.strip())
         if 1970 <= given.year < 3000:
             return given.timestamp() if given.tzinfo else moment_of(given, zone_of(found.zone))
-    raise SpecError(f"--from takes a date or time from 1970 to 2999, as in 2026-03-27 or 2026-03-27T08:00: {text!r}")
+    misused(f"--from takes a date or time from 1970 to 2999, as in 2026-03-27 or 2026-03-27T08:00: {text!r}")
 
 
 def _drawing(found: Schedule, first: date, days: int) -> list[str]:
