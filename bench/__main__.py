@@ -1,6 +1,7 @@
 """Prepares while the network is there, then measures without it."""
 
 import json
+import os
 import shutil
 import signal
 import sys
@@ -33,6 +34,7 @@ from bench.results import Failure, Table, empty_tables
 
 def main() -> int:
     options = parse()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each timed start might compile its modules
     if isolation.is_inside():
         isolation.raise_loopback()
     else:

@@ -61,3 +61,11 @@ def test_a_command_turns_to_the_server_before_heavy_imports(tmp_path, arguments,
 def test_a_command_line_is_still_validated(arguments, words):
     result = CliRunner().invoke(main.app, arguments)
     assert (result.exit_code, words in result.output) == (2, True)
+
+
+def test_checking_a_plain_project_imports_neither_the_queue_nor_the_server(tmp_path):
+    file = tmp_path / "stoker.yaml"
+    file.write_text("pools: {local: {simulate_gpus: 1xL4}}\nendpoints: {ocr: {image: 'ocr:3', port: 80, gpu: 1}}")
+    modules, output = imported_by(tmp_path, "check", str(file))
+    assert "1 workload (1 with GPUs)" in output
+    assert not modules & {"stoker.core.queue.allowances", "pathspec", "asyncio", "fastapi"}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from typing import TYPE_CHECKING
 
 from stoker.checks.project_file import File, cause_and_fix
 from stoker.checks.project_lookups import Lookups
@@ -11,7 +12,6 @@ from stoker.core.elsewhere import price_of_pool, price_on_platform, refusals_of
 from stoker.core.findings import Finding, Place, Rule, Severity, error, note, warning
 from stoker.core.gpus.misfit import Misfit
 from stoker.core.machines.cards import in_the_catalogue
-from stoker.core.machines.choosing import Tenant, with_machine
 from stoker.core.pods.objections import Weight
 from stoker.core.runs.ranks import specs_of
 from stoker.core.wording import listed
@@ -21,6 +21,9 @@ from stoker.spec.pins import Pin
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
 
+if TYPE_CHECKING:  # it brings the whole queue, and only a rented pool needs it
+    from stoker.core.machines.choosing import Tenant
+
 
 def choose_machines(file: File, today: date, lookups: Lookups) -> Iterator[Finding]:
     """Gives each rented pool of the file the `machine` that `apply` would. One that can have none is left without."""
@@ -28,6 +31,8 @@ def choose_machines(file: File, today: date, lookups: Lookups) -> Iterator[Findi
     for name, pool in list(file.pools.items()):
         if not isinstance(pool, RentedPoolSpec):
             continue
+        from stoker.core.machines.choosing import with_machine
+
         tenants = [_tenant(file, each, lookups) for each in _sound(file) if file.specs[each].pool == name]
         try:
             file.pools[name] = chosen = with_machine(name, pool, tenants, now)
@@ -68,14 +73,16 @@ def _place(file: File, pool: str, *setting: str) -> Place:
     return Place(file.name, file.line_of(("pools", pool, *setting)))
 
 
-def _tenant(file: File, name: str, lookups: Lookups) -> Tenant:
+def _tenant(file: File, name: str, lookups: Lookups) -> "Tenant":
+    from stoker.core.machines.choosing import Tenant
+
     pins = file.pins[name]
     if pins.model is None and (weights := lookups.weights(name)):
         pins = replace(pins, model=Pin("hub", "", weights.size_bytes))
     return Tenant(name, file.tasks.get(name) or file.specs[name], pins)
 
 
-def _on_price(written: RentedPoolSpec, tenants: list[Tenant]) -> str:
+def _on_price(written: RentedPoolSpec, tenants: list["Tenant"]) -> str:
     if written.machine:
         return "`stoker offers` compares it with others."
     unread = [t.name for t in tenants if isinstance(getattr(t.spec, "model", None), HubModel) and not t.pins.model]
