@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from weakref import WeakValueDictionary
 
 from stoker.core.diagnosis import Exit
 from stoker.host import ports
@@ -16,7 +16,7 @@ from stoker.host.supervised import Supervised
 from stoker.spec.errors import SpecError
 
 GRACE_SECONDS = 10
-_turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)  # by port
+_turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()  # by port
 
 
 class Command:
@@ -40,8 +40,8 @@ class Command:
         with ExitStack() as held:
             if not port:
                 port = ports.number(held.enter_context(ports.claim_any(_in_use())))
-            await _turns[port].acquire()
-            held.callback(_turns[port].release)
+            await (turn := _turns.setdefault(port, asyncio.Lock())).acquire()
+            held.callback(turn.release)
             if not ports.is_free(port):
                 raise SpecError(f"Port {port} is taken, or is not this user's. Leave `port` out, and listen on $PORT.")
             launch = replace(launch, env={**launch.env, "PORT": str(port)})

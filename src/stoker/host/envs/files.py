@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from stoker.files import names_in
+from stoker.files import copy_folder, names_in
 from stoker.spec.errors import SpecError, did_you_mean
 
 ROOT = Path()
@@ -79,7 +79,7 @@ def digest(path: Path) -> str:
 def copy_writable(folder: Path, paths: Iterable[Path], copy: Path) -> None:
     for path in paths:
         if (folder / path).is_dir():
-            shutil.copytree(folder / path, copy / path, symlinks=True, dirs_exist_ok=True)
+            copy_folder(folder / path, copy / path, symlinks=True, dirs_exist_ok=True)
         else:
             (copy / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(folder / path, copy / path)
