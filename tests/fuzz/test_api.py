@@ -1,0 +1,37 @@
+"""Schemathesis on the control API: no 5xx, and every answer is as the OpenAPI document says."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.fuzz.effort import TIMES
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(240 * TIMES)
+def test_generated_requests_get_the_documented_answers(tmp_path):
+    """The server has no network, no account, no local pool, and no `ssh`, `kubectl` or engine to find."""
+    cut_off = [shutil.which("unshare"), "--map-root-user", "--net"]
+    if not cut_off[0] or subprocess.run([*cut_off, "true"], check=False).returncode:
+        pytest.skip("generated requests are sent only inside a network namespace, and none can be made here")
+    (tmp_path / "bin").mkdir()
+    for program in ("sh", "true"):
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    env = {
+        "PATH": str(tmp_path / "bin"),
+        "HOME": str(tmp_path),
+        "DOCKER_HOST": f"unix://{tmp_path}/none.sock",
+        "STOKER_HOME": str(tmp_path / "home"),
+        "STOKER_FUZZ": str(TIMES),
+        "PYTHONPATH": str(Path(__file__).parents[2]),
+    }
+    command = [*cut_off, sys.executable, "-m", "tests.fuzz.api_run", tmp_path]
+    done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    tried = json.loads(done.stdout.splitlines()[-1])
+    assert tried["operations"] > 30
+    assert set(tried["statuses"]) >= {200, 400, 404, 409}
