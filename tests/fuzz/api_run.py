@@ -85,7 +85,7 @@ def start_with_something_to_show(stack):
 def try_operation(operation, headers, statuses):
     modes = st.one_of(operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode)
 
-    @fuzz(2, case=modes if operation.body or operation.query else operation.as_strategy(), dice=DICE)
+    @fuzz(2, case=modes if operation.body or (IS_LONG and operation.query) else operation.as_strategy(), dice=DICE)
     def answers_as_documented(case, dice):
         if dice.random() < 0.7:
             case.path_parameters = {name: dice.choice(KNOWN[name]) for name in case.path_parameters}

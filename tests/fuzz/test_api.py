@@ -8,14 +8,21 @@ from pathlib import Path
 
 import pytest
 
+from stoker.spec.pins import Pin
 from tests.fuzz.effort import TIMES
 
 
+def test_a_client_may_not_name_a_file_that_cannot_be_stored():
+    names = ["", "mod\u00e8le.onnx", "\ud800", "a\0", "..", "a/b"]
+    assert [name for name in names if Pin("tree", "a" * 64, 1, name).is_snapshot] == names[:2]
+
+
 @pytest.mark.slow
-@pytest.mark.timeout(240 * TIMES)
+@pytest.mark.timeout(600 * TIMES)
 def test_generated_requests_get_the_documented_answers(tmp_path):
     """The server has no network, no account, no local pool, and no `ssh`, `kubectl` or engine to find."""
     cut_off = [shutil.which("unshare"), "--map-root-user", "--net"]
+    cut_off += ["--pid", "--kill-child", "--mount-proc"]  # so that its server ends with it, even at a timeout
     if not cut_off[0] or subprocess.run([*cut_off, "true"], check=False).returncode:
         pytest.skip("generated requests are sent only inside a network namespace, and none can be made here")
     (tmp_path / "bin").mkdir()

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+_FILE_NAME = re.compile(r"(?!\.\.?$)[^/\0\ud800-\udfff]*")  # half of a surrogate pair can't be stored
+
 
 @dataclass(frozen=True)
 class Pin:
@@ -18,7 +20,7 @@ class Pin:
     @property
     def is_snapshot(self) -> bool:
         """And nothing else, which is all that a client may name."""
-        is_plain = re.fullmatch(r"[0-9a-f]{64}", self.key) and re.fullmatch(r"(?!\.\.?$)[^/\0]*", self.entry)
+        is_plain = re.fullmatch(r"[0-9a-f]{64}", self.key) and _FILE_NAME.fullmatch(self.entry)
         return self == Pin("tree", self.key, self.size, self.entry) and bool(is_plain) and 0 <= self.size < 1 << 60
 
 
