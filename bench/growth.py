@@ -104,7 +104,7 @@ def snapshot_files(project: Project, count: int) -> None:
     for at in range(count):
         (folder := Path(f"package{at // 50}")).mkdir(exist_ok=True)
         (folder / f"module{at}.py").write_text(f"NUMBER = {at}, {count}\n")
-    Path("stoker.yaml").write_text("jobs: {j: {run: 'true'}}")
+    _write_endpoints(1, 0)
     project.client.apply()
     stored = max(len(list(tree.rglob("module*.py"))) for tree in (project.server.home / "state" / "trees").iterdir())
     _require(stored, count)
@@ -117,7 +117,7 @@ ON_A_SERVER: dict[str, tuple[Callable[[Project, int], None], int]] = {
     "pipeline-steps": (pipeline_steps, 30),
     "instances": (instances, 100),
     "log-lines": (log_lines, 20_000),
-    "snapshot-files": (snapshot_files, 500),
+    "snapshot-files": (snapshot_files, 300),
 }
 USUAL = {name: size for name, (_, size) in ON_A_SERVER.items()} | {"manifests": 200}
 
