@@ -112,7 +112,7 @@ def _parse_time(text: str, found: "Schedule | Cron") -> float:
         given = datetime.fromisoformat(text.strip())
         if 1970 <= given.year < 3000:
             return given.timestamp() if given.tzinfo else moment_of(given, zone_of(found.zone))
-    misused(f"--from takes a date or time from 1970 to 2999, as in 2026-03-27 or 2026-03-27T08:00: {text!r}")
+    return misused(f"--from takes a date or time from 1970 to 2999, as in 2026-03-27 or 2026-03-27T08:00: {text!r}")
 
 
 def _drawing(found: Schedule, first: date, days: int) -> list[str]:
