@@ -85,7 +85,8 @@ def test_no_address_puts_a_line_break_into_a_request_to_a_server(dice):
 @fuzz(20, dice=DICE)
 def test_frames_that_are_bent_or_cut_short_give_only_what_was_there_however_they_are_cut(dice):
     frames = [(wire.ANSWER, dice.getrandbits(64), 200, dice.randbytes(dice.choice([0, 1, 15, 300]))) for _ in range(4)]
-    bent = bent_bytes(dice, b"".join(wire.pack(*frame) for frame in frames))
+    sent = b"".join(wire.pack(*frame) for frame in frames)
+    bent = dice.choice([sent, bent_bytes(dice, sent)])
     reader, whole = wire.FrameReader(), wire.FrameReader().feed(bent)
     assert [frame for part in noted(pieces(dice, bent)) for frame in reader.feed(part)] == whole
     assert bent.startswith(b"".join(wire.pack(*frame) for frame in whole))
