@@ -119,7 +119,7 @@ ON_A_SERVER: dict[str, tuple[Callable[[Project, int], None], int]] = {
     "log-lines": (log_lines, 20_000),
     "snapshot-files": (snapshot_files, 300),
 }
-USUAL = {name: size for name, (_, size) in ON_A_SERVER.items()} | {"manifests": 200}
+USUAL = {name: size for name, (_, size) in ON_A_SERVER.items()} | {"manifests": 400}
 
 
 def _require(found: object, expected: object) -> None:
