@@ -32,7 +32,6 @@ def run(rig: Rig, engine: Engine | None, seed: int, rounds: int, pause: float) -
 
     def watch_cards(_: random.Random) -> None:
         life = rig.life
-        rig.processes()
         try:
             audit.check_reservations(rig)
         except StokerError:

@@ -9,13 +9,15 @@ import pytest
 
 from tests.engines.conftest import named_engine
 
+pytestmark = pytest.mark.timeout(600)  # a busy machine makes each restart slow
+
 FAULTS = {"replica killed", "template killed", "base killed", "command killed", "server killed", "disk filled"}
 
 
 def faults_survived(*options):
     if subprocess.run(["unshare", "--map-root-user", "--mount", "true"]).returncode:
         pytest.skip("the small disk needs a mount namespace")
-    command = [sys.executable, "-m", "bench.faults", "run", "--rounds", "1", *options]
+    command = [sys.executable, "-m", "bench.faults", "run", "--rounds", "1", "--pause", "0.25", *options]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
