@@ -17,7 +17,7 @@ PLACES = {
     "gcp": ("gcp", {"project": "made-up", "zone": "us-central1-a", "machine": "g2-standard-4"}),
     "sagemaker": ("aws", {"region": "us-east-1", "role": "arn:aws:iam::123456789012:role/made-up"}),
     "vertex": ("gcp", {"project": "made-up", "region": "us-central1"}),
-    "databricks": ("databricks", {}),
+    "databricks": ("databricks", {"profile": "made-up"}),
 }
 MODELS = {
     "model.onnx": "onnx",

@@ -29,7 +29,6 @@ def test_the_wheel_is_whole_and_small_and_serves_a_model_and_the_dashboard(wheel
         installed.check_answer(api, "doubler")
         check_dashboard(api, "doubler")
 
-    (installed.project / "model.onnx").touch()
-    refusal = installed.stoker("serve", "model.onnx", "--port", "0", "--gpu", "0", code=1)
-    command = re.search("run: (.+)", refusal)[1]
+    advice = installed.run(installed.python, "-c", "from stoker.extras import *; print(how_to_install('onnx'))")
+    command = re.search("run: (.+)", advice)[1]
     assert " + onnxruntime==" in installed.run("sh", "-c", f"{command} --dry-run")

@@ -1,4 +1,4 @@
-"""Describes today's public interface. Running this file extends interface.txt, and refuses if that would hide a break."""
+"""Describes today's public interface. Running this file extends interface.txt, unless that would hide a break."""
 
 import dataclasses
 import importlib
