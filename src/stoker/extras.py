@@ -21,7 +21,7 @@ def packages_of(extra: str) -> list[Requirement]:
 
 
 def how_to_install(*extras: str) -> str:
-    """The end of a message. Nothing may follow it, or it would be copied along with the command.
+    """A sentence for a message.
 
     The command names the packages and this Python, so it is right for a wheel, a git URL and a clone, in any shell.
     `stoker[EXTRA]` could fetch a stranger's package of that name.
@@ -31,4 +31,4 @@ def how_to_install(*extras: str) -> str:
     has_pip = importlib.util.find_spec("pip")  # uv and pipx make environments without it
     installer = ["pip", "install"] if has_pip else ["uv", "pip", "install", "--python", sys.executable]
     packages = dict.fromkeys(str(need) for extra in extras for need in packages_of(extra))
-    return f"To add the extra {','.join(extras)}, run: {shlex.join([sys.executable, '-m', *installer, *packages])}"
+    return f"To add the extra {','.join(extras)}, run `{shlex.join([sys.executable, '-m', *installer, *packages])}`."

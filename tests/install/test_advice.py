@@ -15,7 +15,7 @@ from stoker.spec.errors import SpecError
 
 
 def test_the_command_names_this_python_and_the_packages_and_never_stoker():
-    command = shlex.split(how_to_install("gcp", "kubernetes").partition("run: ")[2])
+    command = shlex.split(how_to_install("gcp", "kubernetes").split("`")[1])
     assert command[:4] == [sys.executable, "-m", "pip", "install"]
     assert [each.partition(">")[0] for each in command[4:]] == ["aiohttp", "google-api-python-client", "google-auth"]
 

@@ -92,7 +92,7 @@ def test_the_command_for_each_missing_extra_installs_it(place, resolution, wheel
         nowhere = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         installed.env |= {"HF_ENDPOINT": nowhere, "MLFLOW_TRACKING_URI": nowhere, "KUBECONFIG": os.devnull}
         printed = list(meetings(installed))
-    found = [(extra, re.search(f"To add the extra {extra}, run: (.+)", text), text) for extra, text in printed]
+    found = [(extra, re.search(f"To add the extra {extra}, run `(.+?)`", text), text) for extra, text in printed]
     assert not (silent := [f"{extra}: {text}" for extra, command, text in found if not command]), "\n".join(silent)
     commands = {(extra, command[1]) for extra, command, _ in found}
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]

@@ -30,5 +30,5 @@ def test_the_wheel_is_whole_and_small_and_serves_a_model_and_the_dashboard(wheel
         check_dashboard(api, "doubler")
 
     advice = installed.run(installed.python, "-c", "from stoker.extras import *; print(how_to_install('onnx'))")
-    command = re.search("run: (.+)", advice)[1]
+    command = re.search("run `(.+?)`", advice)[1]
     assert " + onnxruntime==" in installed.run("sh", "-c", f"{command} --dry-run")

@@ -26,7 +26,7 @@ def test_each_holder_has_a_name_of_their_own():
 
 def test_jupyterlab_is_added_to_an_environment_and_asked_for_without_one(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
-    with pytest.raises(SpecError, match=r"extra notebooks, run: .* install .*'jupyterlab>="):
+    with pytest.raises(SpecError, match=r"extra notebooks, run `.* install .*'jupyterlab>="):
         require_jupyter(read_notebook({}))
     for keys, wanted in [
         ({"requirements": "my deps.txt"}, ("-r 'my deps.txt'", "jupyterlab")),

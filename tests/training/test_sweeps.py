@@ -132,7 +132,7 @@ def test_without_optuna_only_a_plain_grid_runs(monkeypatch):
     grid = {"minimize": "loss", "space": {"x": [1, 2]}}
     require_optuna(read_sweep(grid))
     for keys in ({"trials": 2}, {"prune": True}):
-        with pytest.raises(SpecError, match=r"extra sweeps, run: .* install .*'optuna>="):
+        with pytest.raises(SpecError, match=r"extra sweeps, run `.* install .*'optuna>="):
             require_optuna(read_sweep(grid | keys))
 
 
