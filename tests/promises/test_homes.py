@@ -2,7 +2,7 @@
 
 import json
 import socket
-import tarfile
+import subprocess
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -29,8 +29,7 @@ def lacking(old, new, path=""):
 @pytest.fixture
 def facts(archive, stack, monkeypatch):
     """Unpacks it. Its cloud is an address on loopback at which nothing listens."""
-    with tarfile.open(archive) as packed:
-        packed.extractall(stack.folder, filter="tar")
+    subprocess.run(["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", stack.folder], check=True)
     facts = json.loads((stack.folder / "facts.json").read_text().replace(PLACEHOLDER, str(stack.folder)))
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
