@@ -53,6 +53,7 @@ def test_secrets_are_in_no_layer_an_edit_reuses_the_layers_and_the_image_is_push
         container.remove()
 
 
+@pytest.mark.thorough
 def test_torch_suits_the_card_and_without_one_the_container_fails(dockers):
     for version, cuda in [("2.14.1", "13.0"), ("2.10.0", "12.8"), ("2.13.0+cpu", None)]:
         write_torch(dockers.wheels, version, cuda)
@@ -82,6 +83,7 @@ def test_a_failure_inside_the_build_ends_with_its_cause_and_fix(dockers, keys, w
     assert dockers.engine.run("images", "--quiet", dockers.tag) == ""
 
 
+@pytest.mark.thorough
 def test_a_conda_environment_is_active_in_the_image(dockers):
     if not shutil.which("micromamba"):
         pytest.skip("needs micromamba")

@@ -196,6 +196,7 @@ def test_an_onnx_file_from_the_web_is_in_the_folder_and_its_signed_address_is_no
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_joblib_file_and_another_that_is_handed_over(project, run, tmp_path):
     for folder, answer in ((project, 1), (tmp_path / "given", 2)):
         folder.mkdir()
@@ -207,6 +208,7 @@ def test_a_joblib_file_and_another_that_is_handed_over(project, run, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_an_mlflow_model_brings_its_python_and_its_requirements(project, run, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     import mlflow.sklearn

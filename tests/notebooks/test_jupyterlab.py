@@ -116,6 +116,7 @@ def test_a_cell_runs_on_through_restarts_a_change_and_the_end_of_its_hours(stack
     assert (is_running(pid), stack.until_state("lab", "closed").gpus) == (False, [])
 
 
+@pytest.mark.thorough
 def test_each_has_a_tmux_server_of_its_own_until_it_ends(shop):
     labs = [opened(shop, name) for name in ("one", "two")]
     folders = {Path(lab.run(lab.new_kernel(), "import os; print(os.environ['TMUX_TMPDIR'])")) for lab in labs}

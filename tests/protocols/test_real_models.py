@@ -70,6 +70,7 @@ def test_a_chat_model_answers_as_transformers_does(site, hub):
     assert "Paris" in assert_chats_as_transformers_does(site, hub(hub_models.CHAT, dtype="float32"), folder, "stop")
 
 
+@pytest.mark.thorough
 def test_a_folders_own_chat_template_is_used(site, tmp_path):
     for file in Path(hub_models.folder(hub_models.GENERATOR)).iterdir():
         if file.is_file():

@@ -28,6 +28,7 @@ def test_files_in_a_bucket_are_pinned_at_apply_and_need_no_network_afterwards(st
 
 @pytest.mark.slow
 @MLFLOWS_ADVICE
+@pytest.mark.thorough
 def test_a_registrys_alias_is_followed_by_apply_and_by_nothing_else(stack, registry):
     registry.register("served", ("small", "large"), alias="champion")
     save_classifier(stack.project / "saved", ("low", "high"))

@@ -165,6 +165,7 @@ def test_text_generation(serve_hub):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_text_generation_by_an_encoder_decoder(serve_hub):
     import transformers
 
@@ -202,6 +203,7 @@ def test_image_classification(serve_hub):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_speech_to_text(serve_hub):
     server = serve_hub(hub_models.SPEECH)
     direct = pipeline("automatic-speech-recognition", hub_models.SPEECH)
