@@ -1,10 +1,12 @@
 """The line that measures what accounting and metrics cost the gateway."""
 
 import http.client
+import os
 import re
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
@@ -16,12 +18,12 @@ from bench.load import CONNECTIONS, ECHO
 from bench.options import Options
 from bench.project import Project, fresh_home, serving
 from bench.results import Failure, Table
-from bench.rounds import interleave
 from bench.server import PATIENCE, Server
 
 SHIPPED, BARE = "With accounting and metrics", "Without them"
+LOST = "In each round"
 
-_ROUNDS_PER_REPEAT = 6  # for each pair of processes
+_ROUNDS_PER_REPEAT = 3  # for each pair of processes
 _SCRAPE_SECONDS = 1  # Prometheus's own default is a minute
 _SIGNS = ("stoker_cost_total", "stoker_request_duration_seconds_count")
 
@@ -31,11 +33,13 @@ def measure_overhead(tables: dict[str, Table], options: Options) -> None:
     shipped = contenders.stoker_server(SHIPPED, "--simulate-gpus", "1xL4")
     command = (sys.executable, "-P", str(SERVERS / "unmetered.py"), *shipped.command[3:])
     pair = [shipped, replace(shipped, name=BARE, command=command)]
-    with tables["overhead"].attempt(SHIPPED):
+    with tables["overhead_share"].attempt(LOST):
+        if len(os.sched_getaffinity(0)) < 2:
+            raise Failure("it needs two cores")
         for _ in range(options.repeats):
             with ExitStack() as stack:
                 servers = {each.name: _start(stack, each, options) for each in pair}
-                _compare(servers, tables["overhead"], tables["overhead_cpu"], options)
+                _compare(servers, tables, options)
             pair.reverse()
 
 
@@ -47,18 +51,29 @@ def _start(stack: ExitStack, contender: Contender, options: Options) -> Server:
     return project.server
 
 
-def _compare(servers: dict[str, Server], rates: Table, cpu: Table, options: Options) -> None:
-    def visit(contender: Contender) -> None:
-        server = servers[contender.name]
+def _compare(servers: dict[str, Server], tables: dict[str, Table], options: Options) -> None:
+    """Both at once, with half a core each. Taken in turn, the machine swings by far more than they differ."""
+    cores = os.sched_getaffinity(0)
+    shared = {min(cores)}
+    for server in servers.values():
         process = psutil.Process(server.process.pid)
-        with _scraped(server) if contender.name == SHIPPED else ExitStack():
-            before = sum(process.cpu_times()[:2])
-            run = wrk.repeat(server, ECHO, CONNECTIONS, options.duration)
-            cpu.record(contender.name, 1e6 * (sum(process.cpu_times()[:2]) - before) / run.answers)
-        rates.record(contender.name, run.rate)
+        for each in (process, *process.children(recursive=True)):
+            for thread in each.threads():
+                os.sched_setaffinity(thread.id, shared if each is process else cores - shared)
 
-    rounds = replace(options, repeats=_ROUNDS_PER_REPEAT)
-    interleave([server.contender for server in servers.values()], visit, [rates, cpu], rounds)
+    def load(name: str) -> float:
+        os.sched_setaffinity(0, cores - shared)  # this thread's, which wrk inherits
+        process = psutil.Process(servers[name].process.pid)
+        before = sum(process.cpu_times()[:2])
+        run = wrk.repeat(servers[name], ECHO, CONNECTIONS, options.duration)
+        tables["overhead_cpu"].record(name, 1e6 * (sum(process.cpu_times()[:2]) - before) / run.answers)
+        tables["overhead"].record(name, run.rate)
+        return run.rate
+
+    with _scraped(servers[SHIPPED]), ThreadPoolExecutor(len(servers)) as threads:
+        for _ in range(_ROUNDS_PER_REPEAT):
+            rates = dict(zip(servers, threads.map(load, servers), strict=True))
+            tables["overhead_share"].record(LOST, 100 * (1 - rates[SHIPPED] / rates[BARE]))
     servers[SHIPPED].wait_for("its cost and latency in /metrics", lambda: _signs_in(servers[SHIPPED]) == {*_SIGNS})
     if signs := _signs_in(servers[BARE]):
         raise Failure(f"the server that should measure nothing has {', '.join(signs)}")

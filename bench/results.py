@@ -86,8 +86,11 @@ def empty_tables() -> dict[str, Table]:
         "memory": Table("Each further running MiniLM, at rest (PSS)", "MiB", higher_is_better=False),
         "scale": Table("Many endpoints defined", ""),
         "scale_noop": Table("No-op model among many endpoints, 32 connections", "req/s", higher_is_better=True),
-        "overhead": Table("No-op model on a priced simulated card, 32 connections", "req/s", higher_is_better=True),
+        "overhead": Table(
+            "No-op model on a priced card, with half a core, 32 connections", "req/s", higher_is_better=True
+        ),
         "overhead_cpu": Table("The server's CPU time for each of those requests", "µs"),
+        "overhead_share": Table("The part of that rate which accounting and metrics cost", "%"),
         "proxy": Table("A trivial HTTP server, 32 connections", "req/s", higher_is_better=True),
         "proxy_latency": Table("A trivial HTTP server, 1 connection, median latency", "µs"),
         "proxy_wake": Table("A trivial HTTP server that is not running, until its answer", "ms"),

@@ -43,7 +43,7 @@ def judge(tables: dict[str, Table]) -> list[Verdict]:
     if table := tables.get("scale"):
         verdicts += _scale(table)
         verdicts.append(_speed_kept("throughput", tables.get("scale_noop"), scale.MANY, scale.ONE, "one"))
-    if table := tables.get("overhead"):
+    if table := tables.get("overhead_share"):
         verdicts.append(_overhead(table))
     if table := tables.get("proxy"):
         verdicts.append(_proxy_rate(table))
@@ -162,9 +162,9 @@ def _speed_kept(what: str, table: Table | None, many: str, few: str, how_few: st
 def _overhead(table: Table) -> Verdict:
     line, limit = "Accounting and metrics", 0.05
     target = f"under {limit:.0%} of the no-op rate"
-    if (ratio := table.advantage(overhead.SHIPPED, over=overhead.BARE)) is None:
+    if (percent := table.median(overhead.LOST)) is None:
         return Verdict(line, target)
-    return Verdict(line, target, f"{1 - ratio:.1%}", 1 - ratio < limit)
+    return Verdict(line, target, f"{percent:.1f}%", percent / 100 < limit)
 
 
 def _proxy_rate(table: Table) -> Verdict:

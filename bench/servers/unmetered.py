@@ -17,9 +17,8 @@ CUTS: dict[str, dict[str, str]] = {
         ", self._trace, self._began)": ")",
     },
     "stoker.gateway.writing": {
-        "        if self._route:\n            self._route.answered[status] += 1\n            if status >= 400": (
-            "        if False:\n            if status >= 400"
-        ),
+        "if status == 200 and self._route:": "if False:",
+        "self._note_unusual(request, status, body)": "pass",
         "(start, self._date.header, request.trace, ": "(start, self._date.header, ",
     },
     "stoker.gateway.connection": {"if self._route and not request.is_websocket:": "if False:"},

@@ -188,8 +188,8 @@ class Connection(AnswerWriter):
                 body = check_body(request.body)
             except BadRequest as refusal:
                 answer = error(refusal.status, refusal.code, str(refusal))
-                found.answered[refusal.status] += 1
-                found.failures.add(request.trace, answer)
+                found.count(refusal.status)
+                found.failures.add(request.traced(), answer)
                 self.answer(*answer)
                 return
             self._route = found
@@ -293,7 +293,11 @@ class Connection(AnswerWriter):
             if self._transport.can_write_eof():
                 self._transport.write_eof()
         if self._route and not request.is_websocket:
-            self._route.figures.latency.add_span(request.began, now)
+            latency = self._route.figures.latency
+            if now < latency.gathers_until:  # as add_span would, without the call
+                latency.gathered.append(now - request.began)
+            else:
+                latency.add_span(request.began, now)
         self._release(request, now)
         if self._reading_paused or self._reader.target:
             self.advance()

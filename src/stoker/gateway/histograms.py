@@ -49,26 +49,26 @@ class Recent(NamedTuple):
 class Latency(Histogram):
     """It also knows its last few minutes, and needs no timer for that."""
 
-    __slots__ = ("_before", "_gathered", "_settle_at")
+    __slots__ = ("_before", "gathered", "gathers_until")
 
     def __init__(self) -> None:
         super().__init__(_FINE)
         self._before: deque[tuple[int, list[int]]] = deque(maxlen=STEPS)  # each step with requests, as it began
-        self._gathered: list[float] = []
-        self._settle_at = -math.inf
+        self.gathered: list[float] = []
+        self.gathers_until = -math.inf
 
     def add_span(self, began: float, now: float) -> None:
-        if now >= self._settle_at:
+        if now >= self.gathers_until:
             self.settle()
             step = int(now // STEP_SECONDS)
             if not self._before or self._before[-1][0] != step:
                 self._before.append((step, self.counts.copy()))
-            self._settle_at = min(now + _GATHER_SECONDS, (step + 1) * STEP_SECONDS)
-        self._gathered.append(now - began)
+            self.gathers_until = min(now + _GATHER_SECONDS, (step + 1) * STEP_SECONDS)
+        self.gathered.append(now - began)
 
     def settle(self) -> None:
         """Sorting many values costs less than finding the bucket of each."""
-        values, start = self._gathered, 0
+        values, start = self.gathered, 0
         values.sort()
         while start < len(values):
             bucket = bisect_left(_FINE, values[start])

@@ -181,8 +181,8 @@ def _to_model(request: Request, address: Address, route: Route) -> Route | Answe
     try:
         payload, reply = address.translator(as_posted(request, name))
     except BadRequest as refused:
-        route.answered[refused.status] += 1
-        route.failures.add(request.trace, error(refused.status, refused.code, str(refused)))
+        route.count(refused.status)
+        route.failures.add(request.traced(), error(refused.status, refused.code, str(refused)))
         raise
     if address.ask is Ask.DESCRIBE and route.description:
         return Answer(200, *reply.whole(route.description))

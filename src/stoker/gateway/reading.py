@@ -52,6 +52,11 @@ class Request(msgspec.Struct, gc=False):
     is_websocket: bool = False
     is_logged: bool = False
 
+    def traced(self) -> bytes:
+        """Its `trace`, with a new id if the caller gave none. A model's plain success is spared the cost of one."""
+        self.trace = self.trace or next(tracing.made_lines)
+        return self.trace
+
 
 def header(headers: Headers, wanted: bytes) -> bytes | None:
     return next((value for name, value in headers if name.lower() == wanted), None)
@@ -196,7 +201,7 @@ class RequestReader:
         if self._is_traced:
             self._trace, self._is_traced = tracing.lines_for(self._headers), False
         else:
-            self._trace = next(tracing.made_lines)
+            self._trace = b""
 
     def on_body(self, chunk: bytes) -> None:
         self.body += chunk

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import NamedTuple
@@ -68,7 +68,8 @@ class Route:
         self.on_access_changed: Callable[[], None] = lambda: None
         self.open_requests = 0
         self.last_used = -math.inf
-        self.answered: defaultdict[int, int] = defaultdict(int)
+        self.answered_ok = 0  # adding to this is quicker than count(200)
+        self._counted = Counter[int]()
         self.starts = 0
         self.figures, self.failures = Figures(), Failures(name)
         self.main, self.canary = Lane(self.figures.holds), Lane(self.figures.holds)
@@ -79,6 +80,15 @@ class Route:
         self._alert_above = self._usual_up_to = MAX_OPEN_REQUESTS
         self._ids = itertools.count(1)
         self._loop = asyncio.get_running_loop()
+
+    @property
+    def answered(self) -> dict[int, int]:
+        """By status."""
+        ok = self.answered_ok + self._counted[200]
+        return {**self._counted, 200: ok} if ok else dict(self._counted)
+
+    def count(self, status: int) -> None:
+        self._counted[status] += 1
 
     def submit(self, body: bytes, caller: Caller, sender: Sender) -> int:
         """The caller gets one answer, perhaps at once. Call finish() when that has been sent, or it has gone."""

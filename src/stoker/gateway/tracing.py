@@ -1,5 +1,6 @@
 """A request's id and its W3C trace context, as header lines that are safe to send on and to send back."""
 
+import io
 import itertools
 import os
 import re
@@ -18,7 +19,7 @@ _STARTS = [b"%b%08x" % (_ID_LINE, number * 0x9E3779B1 % (1 << 32)) for number in
 def _make_lines() -> list[bytes]:
     """A few hundred ids share their random part, which would cost too much to draw for each."""
     rest = f"{os.urandom(12).hex()}\r\n".encode()
-    return [start + rest for start in _STARTS]
+    return io.BytesIO(rest.join(_STARTS) + rest).readlines()  # quicker than adding it to each
 
 
 made_lines = itertools.chain.from_iterable(iter(_make_lines, None))

@@ -79,10 +79,10 @@ class AnswerWriter(asyncio.Protocol, ABC):
         request = self._current
         if request is None or self._transport.is_closing():
             return
-        if self._route:
-            self._route.answered[status] += 1
-            if status >= 400 and not self._route.passthrough:  # only an Exchange knows whose words these are
-                self.note_failure(Answer(status, body))
+        if status == 200 and self._route:
+            self._route.answered_ok += 1
+        else:
+            self._note_unusual(request, status, body)
         self._is_answered = True
         start, end, sent = _STATUS_LINES[status], _head_end(len(body)), b"" if request.method == b"HEAD" else body
         parts = (start, self._date.header, request.trace, headers, request.connection_header, end, sent)
@@ -96,7 +96,7 @@ class AnswerWriter(asyncio.Protocol, ABC):
         if request is None or self._transport.is_closing():
             return
         if self._route:
-            self._route.answered[status] += 1
+            self._route.count(status)
         if status == HTTPStatus.SWITCHING_PROTOCOLS:
             self._ending = _Ending.TUNNEL
         elif request.method == b"HEAD" or status in (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED):
@@ -108,7 +108,8 @@ class AnswerWriter(asyncio.Protocol, ABC):
         else:
             self._ending, headers = _Ending.BY_CHUNKS, headers + b"transfer-encoding: chunked\r\n"
         connection = b"connection: upgrade\r\n" if self._ending is _Ending.TUNNEL else request.connection_header
-        self._write(b"%b%b%b%b%b\r\n" % (_STATUS_LINES[status], self._date.header, request.trace, headers, connection))
+        parts = (_STATUS_LINES[status], self._date.header, request.traced(), headers, connection, b"\r\n")
+        self._write(b"".join(parts))
 
     def send(self, chunk: bytes) -> None:
         if chunk and self._ending not in (None, _Ending.AT_HEAD):
@@ -140,12 +141,19 @@ class AnswerWriter(asyncio.Protocol, ABC):
         request, route = self._current, self._route
         if request and route and not request.is_logged:
             request.is_logged = True
-            route.failures.add(request.trace, answer, traceback)
+            route.failures.add(request.traced(), answer, traceback)
 
     def when_writable(self, callback: Callable[[], None]) -> bool:
         if self._unsent:
             self._on_writable = callback
         return not self._unsent
+
+    def _note_unusual(self, request: Request, status: int, body: bytes) -> None:
+        request.traced()
+        if self._route:
+            self._route.count(status)
+            if status >= 400 and not self._route.passthrough:  # only an Exchange knows whose words these are
+                self.note_failure(Answer(status, body))
 
     def _write(self, data: bytes) -> None:
         if not self._transport.is_closing():

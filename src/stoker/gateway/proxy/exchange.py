@@ -132,7 +132,7 @@ class Exchange:
         if status == SWITCHING and not self._request.is_websocket:
             raise BadMessage("switched protocols unasked")
         host, port = self._outbound.host, self._replica.port
-        lines, length, is_chunked = inbound(reader.headers, self._prefix, host, port, self._request.trace)
+        lines, length, is_chunked = inbound(reader.headers, self._prefix, host, port, self._request.traced())
         if status >= 500:  # what the server says is for its caller alone
             caller.note_failure(Answer(status, b""))
         if self._passage.escort:

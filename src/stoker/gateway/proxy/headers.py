@@ -73,7 +73,7 @@ def outbound(request: Request, front: Front, prefix: bytes, is_whole: bool) -> O
         raise BadMessage(f"has over {MAX_HEADERS} headers")
     kept, own = _sort_out(request.headers)
     host = front.host or own.get(b"host", b"").strip()
-    lines = _lines(kept, own) + request.trace + _forwarded_lines(front, host, prefix)
+    lines = _lines(kept, own) + request.traced() + _forwarded_lines(front, host, prefix)
     came_in_chunks = _is_chunked(own)
     length = len(request.body) if is_whole else declared_length(request.headers)
     is_chunked = came_in_chunks and not is_whole
