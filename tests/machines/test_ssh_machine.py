@@ -173,7 +173,9 @@ def test_an_outpost_is_private_and_an_upgrade_ends_no_task(box, outpost_image, t
         folder = inside(first, "dirname $HOME")
         assert inside(first, 'echo "$KEY"', KEY="open 'sesame'") == "open 'sesame'"
         assert box.run(f"stat -c '%U %a' {folder} {folder}/outpost.sock").split() == ["ml", "700", "ml", "600"]
-        task = inside(first, f"setsid sh -c 'sleep 1000; :' {folder}/state/tasks/a >/dev/null 2>&1 & echo $!")
+        # A visit's end hangs up on its process group, so the task has to have left that first.
+        detach = f"setsid sh -c 'touch /tmp/detached; sleep 1000; :' {folder}/state/tasks/a >/dev/null 2>&1 &"
+        task = inside(first, f"{detach} until rm /tmp/detached 2>/dev/null; do sleep 0.02; done; echo $!")
         outpost = inside(first, "cat ../pid")
         await first.close()
 
