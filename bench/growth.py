@@ -24,6 +24,12 @@ FACTOR = 10
 _LEEWAY = 1.5  # for caches and noise. Quadratic work would show as 10
 _LEAST_SECONDS, _LEAST_MIB = 0.05, 4  # smaller readings are mostly noise, and count as these
 _MANIFESTS = sorted((Path(__file__).parent / "manifests").glob("*.yaml"))
+# A child's peak memory starts at its parent's size, so it needs a parent that is smaller than this process.
+_LAUNCHER = """
+import os, sys
+usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2]
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr)
+"""
 
 
 @dataclass
@@ -161,10 +167,10 @@ def _check_manifests(count: int) -> Cost:
     with fresh_home() as folder, open(folder / "report", "w+") as report:
         for at in range(count):
             (folder / f"{at}.yaml").write_text(_MANIFESTS[at % len(_MANIFESTS)].read_text().replace("NUMBER", str(at)))
-        process = subprocess.Popen([sys.executable, "-m", "stoker", "check", "--json", str(folder)], stdout=report)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+        command = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "stoker", "check", "--json", str(folder)]
+        seconds, kib = subprocess.run(command, stdout=report, stderr=subprocess.PIPE, check=True).stderr.split()[-2:]
         _require(len(json.loads((folder / "report").read_text())["workloads"]), count)
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Cost(float(seconds), int(kib) / 1024)
 
 
 def measure(name: str) -> list[Cost]:
