@@ -31,6 +31,24 @@ from bench import (
 from bench.options import Options, parse
 from bench.results import Failure, Table, empty_tables
 
+_MEASURES = {
+    "wake": wake.measure_wake,
+    "noop": load.measure_noop,
+    "latency": load.measure_noop,
+    "bert": load.measure_bert,
+    "sharing": sharing.measure_sharing,
+    "memory": memory.measure_memory,
+    "scale": scale.measure_scale,
+    "overhead": overhead.measure_overhead,
+    "proxy": proxy.measure_proxy,
+    "help": checking.measure_help,
+    "check": checking.measure_checking,
+    "jobs": jobs.measure_jobs,
+    "cost": cost.measure_cost,
+    "kubernetes": kubernetes.measure_kubernetes,
+}
+_WITHOUT_WRK = {"wake", "sharing", "memory", "help", "check", "cost", "kubernetes"}
+
 
 def main() -> int:
     options = parse()
@@ -64,9 +82,7 @@ def main() -> int:
 
 
 def prepare(options: Options) -> None:
-    if set(options.only) - {"wake", "sharing", "memory", "help", "check", "cost", "kubernetes"} and not shutil.which(
-        "wrk"
-    ):
+    if set(options.only) - _WITHOUT_WRK and not shutil.which("wrk"):
         sys.exit("The load comes from wrk, which is not on the PATH. Install it, or choose other lines.")
     if "proxy" in options.only and not proxy.nginx_program():
         sys.exit("The proxy line compares with nginx, which is not installed. Install it, or use --only without proxy.")
@@ -96,32 +112,8 @@ def measure(options: Options) -> dict[str, Table]:
     if needs_distilbert(options):
         distilbert.expected()
     tables = empty_tables()
-    if "wake" in options.only:
-        wake.measure_wake(tables, options)
-    if "noop" in options.only or "latency" in options.only:
-        load.measure_noop(tables, options)
-    if "bert" in options.only:
-        load.measure_bert(tables, options)
-    if "sharing" in options.only:
-        sharing.measure_sharing(tables, options)
-    if "memory" in options.only:
-        memory.measure_memory(tables, options)
-    if "scale" in options.only:
-        scale.measure_scale(tables, options)
-    if "overhead" in options.only:
-        overhead.measure_overhead(tables, options)
-    if "proxy" in options.only:
-        proxy.measure_proxy(tables, options)
-    if "help" in options.only:
-        checking.measure_help(tables["help"], options)
-    if "check" in options.only:
-        checking.measure_checking(tables, options)
-    if "jobs" in options.only:
-        jobs.measure_jobs(tables, options)
-    if "cost" in options.only:
-        cost.measure_cost(tables, options)
-    if "kubernetes" in options.only:
-        kubernetes.measure_kubernetes(tables, options)
+    for measure_line in dict.fromkeys(each for line, each in _MEASURES.items() if line in options.only):
+        measure_line(tables, options)
     return {line: table for line, table in tables.items() if table.rows}
 
 

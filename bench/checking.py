@@ -22,7 +22,8 @@ _YARDSTICKS = {"Python, doing nothing": "pass", "Python, only importing Typer": 
 _ROUNDS_PER_REPEAT, _HELPS_PER_REPEAT = 2, 5
 
 
-def measure_help(table: Table, options: Options) -> None:
+def measure_help(tables: dict[str, Table], options: Options) -> None:
+    table = tables["help"]
     with table.attempt(HELP):
         for _ in range(_HELPS_PER_REPEAT * options.repeats):
             ms, output = _timed(["-m", "stoker", "--help"], (0,))

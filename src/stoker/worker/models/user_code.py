@@ -37,10 +37,8 @@ def import_user_module(source: PythonModel) -> ModuleType:
         sys.path_importer_cache.pop(root, None)
     sys.path[:] = [source.roots[0], *sys.path, *source.roots[1:]]
     name = Path(source.module).stem.replace(".", "_") if os.path.isabs(source.module) else source.module
-    if (
-        name != source.module and name in sys.modules
-    ):  # a file called, say, types.py must not replace the module of that name
-        name = f"user_{name}"
+    if name != source.module and name in sys.modules:
+        name = f"user_{name}"  # a file called, say, types.py must not replace the module of that name
     _stand_in_for_main(name)
     if name == source.module:
         return importlib.import_module(name)
