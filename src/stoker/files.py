@@ -48,7 +48,11 @@ def copy_folder(source: Path, target: Path, **options: Any) -> None:
 
 
 def remove_folder(folder: Path) -> None:
-    for parent, _, _ in os.walk(folder):
+    """Also what builds and jobs leave read-only or closed. It follows no link, and never raises."""
+    waiting = [str(folder)] if os.path.isdir(folder) and not os.path.islink(folder) else []
+    while waiting:
         with suppress(OSError):
-            os.chmod(parent, 0o700)  # builds leave read-only folders
+            os.chmod(waiting[-1], 0o700)
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            waiting += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
     shutil.rmtree(folder, ignore_errors=True)

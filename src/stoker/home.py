@@ -97,7 +97,7 @@ def read_address(file: Path) -> ServerAddress | None:
 
 
 def write_private(file: Path, fields: Mapping[str, object]) -> None:
-    """Whole or not at all, and readable by its owner alone."""
+    """Whole or not at all, readable by its owner alone, and still there after a power cut."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = file.with_suffix(".partial")
     partial.unlink(missing_ok=True)
@@ -106,6 +106,11 @@ def write_private(file: Path, fields: Mapping[str, object]) -> None:
         written.flush()
         os.fsync(written.fileno())
     partial.rename(file)
+    folder = os.open(file.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def _try_lock(file: IO[str], mode: int) -> bool:

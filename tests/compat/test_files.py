@@ -209,4 +209,7 @@ def test_environments(tmp_path, files, case):
 def test_a_python_is_asked_where_it_looks_and_imports_nothing(tmp_path, monkeypatch):
     write(tmp_path, torch_saying("2.13.0+cu130", "13.0") | {f"{SITE}/torch/__init__.py": "raise SystemExit(1)"})
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / SITE))
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/json.py").write_text("raise SystemExit(1)")
+    monkeypatch.chdir(tmp_path / "project")
     expect(environment.builds_in(sys.executable), "L4 535 fails 2.13.0+cu130")

@@ -32,7 +32,7 @@ def _read_object(file: Path, shown_as: str) -> dict[str, Any]:
         return {}
     try:
         value = json.loads(file.read_text("utf-8"))  # as strictly as transformers will
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise SpecError(f"{file.name} in {shown_as} is not JSON in plain UTF-8: {error}") from None
     if not isinstance(value, dict):
         raise SpecError(f"{file.name} in {shown_as} must hold a JSON object.")

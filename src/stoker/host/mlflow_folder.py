@@ -24,7 +24,7 @@ def read_flavour(folder: Path, shown_as: str) -> dict[str, Any]:
     """The settings of the flavour python_function, through which Stoker serves every MLflow model."""
     try:
         flavours = dict(YAML(typ="base").load((folder / "MLmodel").read_text("utf-8-sig"))["flavors"])
-    except (OSError, YAMLError, ValueError, TypeError, KeyError):
+    except (OSError, YAMLError, ValueError, TypeError, KeyError, RecursionError):
         raise SpecError(f"{shown_as} has no MLmodel file that can be read. Give a folder that MLflow saved.") from None
     flavour = flavours.get("python_function")
     if not isinstance(flavour, dict):
@@ -35,10 +35,15 @@ def read_flavour(folder: Path, shown_as: str) -> dict[str, Any]:
     return flavour
 
 
+def saved_with_python(folder: Path) -> str | None:
+    """As 3.12."""
+    version = re.match(r"\d+\.\d+", str(read_flavour(folder, "The model").get("python_version")))
+    return version[0] if version else None
+
+
 def own_needs(folder: Path) -> tuple[str | None, str] | None:
     """None if Stoker's own Python can load the model. Else the Python version and the requirements file to use."""
-    saved_with = re.match(r"\d+\.\d+", str(read_flavour(folder, "The model").get("python_version")))
-    python = saved_with[0] if saved_with else None
+    python = saved_with_python(folder)
     has_mlflow = all(map(_is_met, ["mlflow", "pandas"]))
     if not (folder / _REQUIREMENTS).is_file():
         if has_mlflow:

@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -70,28 +70,32 @@ class Worker:
         self.is_alive = True
         self._ancestors: list[Worker] = [parent, *parent._ancestors] if parent else []
         self._family: set[Worker] = parent._family if parent else set()
-        self._family.add(self)
         self._lines = Lines(on_output)
         self._exit_code: asyncio.Future[int] = self._loop.create_future()
         self._unread_reports = b""
         self._tasks: list[asyncio.Task[None]] = []
 
-        self._lifeline = Lifeline()
-        self._control, their_control = socket.socketpair()
-        self.requests, their_requests = socket.socketpair()
-        self._output, their_output = os.pipe()
-        self._theirs = Descriptors(
-            their_control.detach(), os.dup(self._lifeline.read_end), their_output, their_requests.detach()
-        )
+        with ExitStack() as opened:  # a server that has run out of descriptors tries again and again
+            self._lifeline = Lifeline()
+            opened.callback(self._lifeline.cut)
+            self._control, their_control = map(opened.enter_context, socket.socketpair())
+            self.requests, their_requests = map(opened.enter_context, socket.socketpair())
+            self._output, their_output = os.pipe()
+            opened.callback(os.close, self._output)
+            opened.callback(os.close, their_output)
+            their_lifeline = os.dup(self._lifeline.read_end)
+            opened.pop_all()
+        self._theirs = Descriptors(their_control.detach(), their_lifeline, their_output, their_requests.detach())
+        self._family.add(self)
         os.set_blocking(self._output, False)
         self._loop.add_reader(self._control.fileno(), self._read_reports)
         self._loop.add_reader(self._output, self._read_output)
 
     @classmethod
     async def spawn(cls, order: Order, interpreter: Interpreter, on_output: Callable[[str], None]) -> "Worker":
-        worker = cls(None, on_output)
         ours, theirs = socket.socketpair()
         with ours, theirs:
+            worker = cls(None, on_output)
             try:
                 process = await asyncio.create_subprocess_exec(
                     *(interpreter.python, launch.__file__, str(theirs.fileno())),

@@ -6,7 +6,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from stoker.files import copy_folder
+from stoker.files import copy_folder, remove_folder
 from stoker.spec.errors import SpecError
 
 
@@ -50,7 +50,7 @@ def copy_snapshot(snapshot: Path | None, parent: Path) -> Path:
         try:
             copy_folder(snapshot, folder, copy_function=_copy_writable)
         except OSError as error:
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_folder(parent)
             raise SpecError(f"Its code can't be copied: {error}. Check the server's disk.") from None
     folder.mkdir(exist_ok=True)
     return folder
@@ -63,4 +63,4 @@ def _copy_writable(source: str, target: str) -> None:
 
 def _remove(copy: asyncio.Task[Path]) -> None:
     if not copy.cancelled() and not copy.exception():
-        copy.get_loop().run_in_executor(None, lambda: shutil.rmtree(copy.result().parent, ignore_errors=True))
+        copy.get_loop().run_in_executor(None, remove_folder, copy.result().parent)

@@ -1,6 +1,5 @@
 """What an image's environment is made from. Only this goes into the step that installs, so edits leave it cached."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -90,8 +89,8 @@ def _as_saved(recipe: Recipe, folder: Path) -> Recipe:
     """With what MLflow wrote down, unless the endpoint names packages of its own."""
     if recipe.setup or _names_packages(recipe):
         return recipe
-    saved_with = re.match(r"\d+\.\d+", str(mlflow_folder.read_flavour(folder, "The model").get("python_version")))
-    recipe = replace(recipe, python=recipe.python or (saved_with[0] if saved_with else None))
+    saved_with = mlflow_folder.saved_with_python(folder)
+    recipe = replace(recipe, python=recipe.python or saved_with)
     has_list = (folder / "requirements.txt").is_file()
     return replace(recipe, requirements="requirements.txt", folder=folder) if has_list else recipe
 

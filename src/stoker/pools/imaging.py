@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from stoker.background import in_thread
 from stoker.files import copy_folder, remove_folder
 from stoker.home import Storage
 from stoker.host.containers.engine import Engine
@@ -47,7 +48,7 @@ async def build_image(
     storage.work.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=storage.work))
     try:
-        await asyncio.to_thread(copy_writable, in_snapshot(storage, blueprint, build.context), scratch / "context")
+        await in_thread(copy_writable, in_snapshot(storage, blueprint, build.context), scratch / "context")
         await engine.build(scratch / "context", tag, on_output, build.dockerfile, build.args, build.target)
     finally:
         await asyncio.to_thread(remove_folder, scratch)

@@ -61,8 +61,9 @@ def _ask(python: Path) -> list[Path]:
     if re.match(r"python|pypy", python.name):
         with suppress(OSError, subprocess.SubprocessError, ValueError, TypeError, IndexError):
             command = [str(python.absolute()), "-c", _ASK_PATHS]
-            answer = subprocess.run(command, capture_output=True, timeout=_PATIENCE, check=True, input=b"").stdout
-            return [Path(each) for each in json.loads(answer.splitlines()[-1]) if Path(each).is_dir()]
+            # Elsewhere than in the user's folder, whose own json.py it would import.
+            done = subprocess.run(command, capture_output=True, timeout=_PATIENCE, check=True, input=b"", cwd="/")
+            return [Path(each) for each in json.loads(done.stdout.splitlines()[-1]) if Path(each).is_dir()]
     return []
 
 

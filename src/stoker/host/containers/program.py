@@ -3,11 +3,12 @@
 import asyncio
 import fcntl
 import os
+import shutil
 import signal
 import tempfile
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
@@ -47,7 +48,7 @@ class Program:
     ) -> str:
         """Returns its output. `secret_input` is what it reads at /dev/stdin."""
         # Pipes would never end: Podman's monitor inherits them, and lives as long as its container.
-        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        with self._explained(), tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             try:
                 async with (
                     asyncio.timeout(patience),
@@ -74,7 +75,8 @@ class Program:
         """For work of any length. Both of its outputs go to `on_output` as they come."""
         loop, complaint = asyncio.get_running_loop(), deque[bytes](maxlen=_COMPLAINT_READS)
         is_read = asyncio.Event()
-        ours, theirs = open_channel()
+        with self._explained():
+            ours, theirs = open_channel()
 
         def read() -> None:
             size = 0
@@ -89,7 +91,7 @@ class Program:
                 is_read.set()
 
         try:
-            with open(theirs, "wb") as output:  # noqa: ASYNC230
+            with self._explained(), open(theirs, "wb") as output:  # noqa: ASYNC230
                 async with self._running(arguments, output, output, secret_input, variables) as process:
                     output.close()
                     loop.add_reader(ours, read)
@@ -103,6 +105,16 @@ class Program:
 
     def _failure(self, doing: str, complaint: bytes) -> EngineError:
         return explain(self.name, self.address, doing, complaint[-_COMPLAINT_BYTES:].decode(errors="replace"))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Whoever watches or removes a container tries again after an EngineError, and would end on any other."""
+        try:
+            yield
+        except OSError as error:
+            if not shutil.which(self.name):
+                raise EngineUnavailable(f"The `{self.name}` command is not on Stoker's PATH. Install it.") from None
+            raise EngineUnavailable(f"The `{self.name}` command could not be run: {error.strerror}.") from None
 
     @asynccontextmanager
     async def _running(
@@ -129,12 +141,8 @@ class Program:
                     pass_fds=[lifeline.read_end],
                     start_new_session=True,
                 )
-        except BaseException as error:
+        except BaseException:
             lifeline.cut()
-            if isinstance(error, FileNotFoundError):
-                raise EngineUnavailable(f"The `{self.name}` command is not on Stoker's PATH. Install it.") from None
-            if isinstance(error, OSError):
-                raise EngineError(f"The `{self.name}` command could not be run: {error.strerror}.") from None
             raise
         try:
             _tie(process.pid, lifeline)
