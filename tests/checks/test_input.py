@@ -105,8 +105,23 @@ def test_a_missing_or_huge_file_and_an_empty_pipe_are_errors(check_paths, tmp_pa
 def test_a_file_with_too_much_in_it_gets_one_error(check, monkeypatch):
     assert "20,000 documents" in check("---\n" * 20_001).only("unreadable")["message"]
     monkeypatch.setattr(documents, "MOST_VALUES", 40)
-    outcome = check(f"---\n{GOOD}" * 4)
-    assert (outcome.counts, "40 keys and values" in outcome.only("unreadable")["message"]) == ([(1, 1)], True)
+    outcome = check(f"{GOOD}---\n" + "? a\n" * 20)  # which only parsing finds
+    assert (outcome.counts, "40 keys and values." in outcome.only("unreadable")["message"]) == ([(1, 1)], True)
+
+
+@pytest.mark.parametrize("piece", ["a: 1\n", "a:\n", '"a":1,', "- 1\n- 2\n", "1,2,"])
+def test_too_many_values_are_refused_before_any_is_parsed(piece, monkeypatch):
+    monkeypatch.setattr(documents, "MOST_VALUES", 40)
+    assert all("limit" not in getattr(each, "message", "") for each in read_documents(piece * 19, "a.yaml"))
+    monkeypatch.setattr(documents, "_LOADER", None)
+    (finding,) = read_documents(piece * 21, "a.yaml")
+    assert "40 keys and values" in finding.message
+
+
+def test_an_oversized_project_file_is_not_parsed(check_paths, tmp_path, monkeypatch):
+    monkeypatch.setattr(documents, "_LOADER", None)
+    (tmp_path / "stoker.yaml").write_text("a: 1\n" * 210_000)
+    assert "larger than the limit of 1 MiB" in check_paths("stoker.yaml").only("invalid")["message"]
 
 
 def test_a_folder_is_searched_for_manifests_only(check_paths, tmp_path):

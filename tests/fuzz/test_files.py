@@ -31,14 +31,14 @@ from stoker.spec.project import parse_project, without_extensions
 from tests.fuzz import samples
 from tests.fuzz.bending import bent_bytes, bent_data, bent_text, noted
 from tests.fuzz.effort import DICE, IS_LONG, fuzz
-from tests.manifests.test_any_shape import _FORMATS
+from tests.manifests.test_any_shape import SAMPLES as MANIFESTS
 
 YAML_WORDS = ["&a ", "*a", "*usual", "<<: ", "!!binary ", "!!set ", "!x ", "? ", "- ", "|\n", ">-\n", "\n---\n", "\n  "]
 YAML_WORDS += ['"\\ud800"', '"\\0"', "0x1F", "0o7", ".inf", ".nan", "2026-13-01", "%YAML 1.1\n", " # why"]
 PROJECTS = [samples.PROJECT]
 if IS_LONG:
     PROJECTS += [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*/stoker.yaml"))]
-OTHER_KINDS = [sample for module in _FORMATS for sample in module.SAMPLES]
+OTHER_KINDS = [sample for of_a_format in MANIFESTS.values() for sample in of_a_format]
 
 
 def ignore(*_):

@@ -1,5 +1,6 @@
 """No document, however it is bent, makes a reader raise or work without end."""
 
+import importlib
 import itertools
 import json
 import random
@@ -10,30 +11,11 @@ import yaml
 from stoker.manifests import kinds
 from stoker.manifests.kinds import parameters
 from stoker.manifests.kinds.antichain import MOST_EXACT_TASKS, heaviest_at_once
-from tests.manifests import (
-    test_argo,
-    test_compose,
-    test_groups,
-    test_helm,
-    test_kfp,
-    test_kubeflow,
-    test_ray,
-    test_serving,
-    test_tekton,
-)
+from tests.manifests import test_argo
 from tests.manifests.reading import read, read_all, slips
 
-_FORMATS = (
-    test_argo,
-    test_compose,
-    test_groups,
-    test_helm,
-    test_kfp,
-    test_kubeflow,
-    test_ray,
-    test_serving,
-    test_tekton,
-)
+_FORMATS = ("argo", "compose", "groups", "helm", "kfp", "kubeflow", "ray", "serving", "tekton")
+SAMPLES = {name: importlib.import_module(f"tests.manifests.test_{name}").SAMPLES for name in _FORMATS}
 _ODD = [None, "", 0, -1, 0.5, True, 9_999_999_999, 10**30, "1e99", "²", "{{", "$(params.x)", [], {}, [[]], [None], [{}]]
 _ROUNDS = 60
 
@@ -58,10 +40,10 @@ def bent(text, chance):
     return "\n---\n".join(json.dumps(each, indent=1) for each in documents)
 
 
-@pytest.mark.parametrize("module", _FORMATS, ids=lambda module: module.__name__.rpartition("_")[2])
-def test_bent_documents_give_sound_counts(module):
+@pytest.mark.parametrize("name", _FORMATS)
+def test_bent_documents_give_sound_counts(name):
     chance = random.Random(1)
-    for text in (bent(sample, chance) for sample in module.SAMPLES for _ in range(_ROUNDS)):
+    for text in (bent(sample, chance) for sample in SAMPLES[name] for _ in range(_ROUNDS)):
         for workload in read_all(text):
             assert workload.gpus_total >= 0, text
             assert all(each.count >= 0 for each in workload.pod_sets), text

@@ -21,7 +21,7 @@ from stoker.manifests.objects import Neighbours
 from stoker.manifests.part import Part
 from stoker.manifests.source import STANDARD_INPUT, read_content
 from stoker.spec.errors import Mistakes, SpecError
-from stoker.spec.reading.source import as_text
+from stoker.spec.reading.source import MOST_BYTES, as_text
 
 _PROJECT_FILES = ("stoker.yaml", "stoker.yml")
 _SHELL_SCRIPT = re.compile(r"#!.*\b(?:ba|da|z)?sh\b")  # a manifest may start with `#!/usr/bin/env kubectl`
@@ -96,6 +96,8 @@ def _read(source: Input) -> File:
 def file_of(source: Input, content: bytes) -> File:
     text = as_text(content)
     file = File(source, content, text, [], [])
+    if source.path.name in _PROJECT_FILES and len(text) > MOST_BYTES:  # its own reader refuses it
+        return file
     if _SHELL_SCRIPT.match(text):
         fix = "Check the manifests that it applies, if it has any."
         file.findings.append(note(Rule.NOT_EXAMINED, Place(source.name), "This is a script, not a manifest.", fix))

@@ -47,6 +47,9 @@ def read_documents(text: str, file: str, first_line: int = 1) -> Iterator[Part |
     if len(spans) > MOST_DOCUMENTS:
         yield _too_much(Place(file, first_line), f"{MOST_DOCUMENTS:,} documents")
         return
+    if _values_by_marks(text) > MOST_VALUES:
+        yield _too_much(Place(file, first_line), f"{MOST_VALUES:,} keys and values, by its commas, colons and dashes")
+        return
     budget = _Budget(MOST_VALUES)
     for number, (start, end) in enumerate(spans):
         builder = _Builder(text[start:end], file, first_line, budget)
@@ -78,6 +81,12 @@ def read_embedded(part: Part) -> Part:
     first_line = part.line + ("\n" in part.text)
     found = (each for each in read_documents(part.text, part.file, first_line) if isinstance(each, Part))
     return next((Part(each.value, each.file, each.line) for each in found), Part(None, part.file, part.line))
+
+
+def _values_by_marks(text: str) -> int:
+    """About how many it has at least. Parsing up to the limit would take seconds to tell the same."""
+    keys = max(text.count(": ") + text.count(":\n"), text.count('":'))
+    return max(2 * keys + text.count("- "), text.count(","))
 
 
 def _too_much(place: Place, limit: str) -> Finding:
