@@ -9,8 +9,8 @@ from stoker.core.gpus.cards import Card
 from stoker.core.models import vllm
 from stoker.home import Storage
 from stoker.host.containers import finding
-from stoker.host.containers.engine import EngineError, connect
-from stoker.host.containers.errors import explain
+from stoker.host.containers.engine import connect
+from stoker.host.containers.errors import EngineError, explain
 from stoker.host.containers.image import Image, in_full
 from stoker.host.containers.logs import Reading
 from stoker.host.containers.progress import PullMeter

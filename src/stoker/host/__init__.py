@@ -1,1 +1,1 @@
-"""One machine: its cards, its copies of models, and its worker processes."""
+"""One machine: its cards, downloads and environments, and its workers, commands, containers and tasks."""

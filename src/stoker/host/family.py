@@ -148,7 +148,10 @@ class Family:
         if outcome is None:
             return
         self._nearest = nearest
-        self.end() if nearest is Origin.SPAWN else self.drop_template()
+        if nearest is Origin.SPAWN:
+            self.end()
+        else:
+            self.drop_template()
         slower = "loads the model again" if nearest is Origin.BASE else "starts a new Python process"
         self._on_note(f"{subject} {outcome.reason}, so each wake {slower}.")
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from stoker.files import remove_folder
-from stoker.host.containers.engine import EngineError, connect
+from stoker.host.containers.engine import connect
+from stoker.host.containers.errors import EngineError
 from stoker.host.containers.image import Image
 from stoker.host.envs.hiding import hide
 from stoker.images.credentials import to_hide

@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 
 from stoker.core.runs.shipping import weights_key
-from stoker.host.remote.fetcher import Fetcher, Wanted
+from stoker.host.installing import wanted_for
+from stoker.host.remote.fetcher import Fetcher
 from stoker.host.remote.messages import Origin
 from stoker.snapshots.inputs import gather
 from stoker.snapshots.tree import Progress, Tree
@@ -37,9 +38,9 @@ async def find_inputs(
     code = _selection(trees[pins.code.key]) if pins.code else None
     if pin := getattr(pins, key):
         return Inputs(code, _selection(trees[pin.key], pin.entry))
-    if not isinstance(reference := getattr(spec, key), HubModel | RemoteModel):
+    if not isinstance(getattr(spec, key), HubModel | RemoteModel):
         return Inputs(code, None)
-    wanted = Wanted(reference, key == "model", key == "model" and not spec.task, spec.trust_remote_code)
+    wanted = wanted_for(spec, key)
     pin = await fetcher.pin(wanted, dict(credentials), progress)
     folder = await fetcher.fetch(wanted, pin, dict(credentials), progress)
     if pin.kind == "hub":  # whose cache may hold the same weights in other formats too

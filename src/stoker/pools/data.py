@@ -8,7 +8,6 @@ from pathlib import Path
 
 from stoker.background import in_thread
 from stoker.host.remote.disk import require_room
-from stoker.host.remote.errors import Unreachable
 from stoker.host.remote.fetcher import Fetcher, Wanted
 from stoker.pools.interface import Blueprint, Observer
 from stoker.snapshots.listing import Entry, files_under
@@ -45,7 +44,7 @@ class DataCopier:
                     await self.bring(entry.source.path, target)
                 else:
                     await self._copy_folder(entry.source.path, target)
-            except (SpecError, Unreachable, OSError) as error:
+            except (SpecError, OSError) as error:
                 raise SpecError(f"The `data` for {entry.path} could not be copied: {error}") from None
         return copies
 

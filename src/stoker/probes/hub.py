@@ -39,19 +39,16 @@ def weights_of(model: str, dtype: str | None = None, *, is_offline: bool = False
 
 
 def _cached(model: HubModel) -> Path:
-    folder = hub_cache.root(os.environ) / f"models--{model.repository.replace('/', '--')}"
+    folder = hub_cache.folder_of(model.repository, os.environ)
     revision = model.revision or "main"
     pointer = folder / "refs" / revision
     return folder / "snapshots" / (pointer.read_text(errors="replace").strip() if pointer.is_file() else revision)
 
 
 def _token() -> str:
-    env = os.environ
-    home = env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    file = Path(os.environ.get("HF_TOKEN_PATH") or f"{hub_cache.home(os.environ)}/token")
     with suppress(OSError, ValueError):
-        return (
-            env.get("HF_TOKEN") or Path(env.get("HF_TOKEN_PATH") or f"{home}/token").expanduser().read_text()
-        ).strip()
+        return (os.environ.get("HF_TOKEN") or file.expanduser().read_text()).strip()
     return ""
 
 

@@ -9,10 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from stoker.host.containers.image import DOCKER_HUB
+from stoker.host.containers.image import DOCKER_HUB, login_key
 
 IDENTITY_TOKEN = "<token>"  # in the user's place, as helpers write it
-_HUB_KEY = "https://index.docker.io/v1/"
 _PATIENCE = 10
 
 
@@ -50,7 +49,7 @@ def _in_config(config: dict[str, Any], registry: str) -> tuple[str, str] | None:
 def _from_helper(name: str, registry: str) -> tuple[str, str] | None:
     with suppress(OSError, ValueError, TypeError, KeyError, subprocess.SubprocessError):
         if re.fullmatch(r"[\w.-]+", name):
-            key = (_HUB_KEY if registry == DOCKER_HUB else registry).encode()
+            key = login_key(registry).encode()
             command = [f"docker-credential-{name}", "get"]
             said = json.loads(subprocess.run(command, input=key, capture_output=True, timeout=_PATIENCE).stdout)
             return (str(said["Username"]), str(said["Secret"])) if said["Secret"] else None

@@ -45,7 +45,7 @@ def add_file(found: Requirements, path: Path, is_constraint: bool = False, seen:
             continue
         line, joined = joined + part, ""
         if included := _INCLUDE.fullmatch(line):
-            add_file(found, path.parent / included[2], is_constraint or "c" in included[1][:3], seen)
+            add_file(found, path.parent / included[2], is_constraint or included[1] in ("-c", "--constraint"), seen)
         elif links := _LINKS.fullmatch(line):
             found.options.append(("find-links", links[1]))
         elif _PLACE.match(line):

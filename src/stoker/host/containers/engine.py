@@ -10,17 +10,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from stoker.host.containers.errors import EngineError, EngineUnavailable, Missing
+from stoker.host.containers.errors import EngineUnavailable, Missing
 from stoker.host.containers.finding import find_program
-from stoker.host.containers.image import DOCKER_HUB, Image, in_full, read_image, registry
+from stoker.host.containers.image import Image, in_full, login_key, read_image, registry
 from stoker.host.containers.program import PATIENCE, Program
 from stoker.host.containers.progress import Progress, PullMeter, open_terminal
 from stoker.host.output import Lines
 
-__all__ = ["Engine", "EngineError", "connect"]
-
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_HUB_LOGIN_KEY = "https://index.docker.io/v1/"
 
 
 async def connect(setting: str | None) -> "Engine":
@@ -54,7 +51,7 @@ class Engine:
         if login is None:
             await self._watched(pull(doing, ["pull", name], meter.feed, open_terminal))
             return
-        key = _HUB_LOGIN_KEY if registry(name) == DOCKER_HUB else registry(name)
+        key = login_key(registry(name))
         logins = json.dumps({"auths": {key: {"auth": base64.b64encode(login.encode()).decode()}}}).encode()
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "config.json")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 DOCKER_HUB = "docker.io"
+_HUB_LOGIN_KEY = "https://index.docker.io/v1/"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ def in_full(reference: str) -> str:
 
 def registry(reference: str) -> str:
     return in_full(reference).partition("/")[0]
+
+
+def login_key(registry: str) -> str:
+    """Under which Docker and its credential helpers keep the login for it."""
+    return _HUB_LOGIN_KEY if registry == DOCKER_HUB else registry
 
 
 def repository(reference: str) -> str:

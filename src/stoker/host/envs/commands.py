@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from stoker.host.output import Lines
 from stoker.host.process import Lifeline
 from stoker.worker import lifeline
 
@@ -25,7 +26,6 @@ except OSError as error:
     sys.exit(f"{command[0]}: {error.strerror}")
 """
 _KEPT_LINES = 2000
-_LONGEST_LINE = 16 << 10
 _LAST_OUTPUT_SECONDS = 2
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ERROR = re.compile(r"\s*(error\b|critical\b|\u00d7|\w+Error:)")
@@ -96,18 +96,16 @@ class _Output(asyncio.Protocol):
         self.lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self.ended = asyncio.get_running_loop().create_future()
         self._say = say
-        self._unread = b""
+        self._cutter = Lines(self._take)
 
     def data_received(self, data: bytes) -> None:
-        *lines, self._unread = (self._unread + data).split(b"\n")
-        if len(self._unread) > _LONGEST_LINE:
-            lines, self._unread = [*lines, self._unread], b""
-        for line in lines:
-            last_state = line.rstrip(b"\r").rpartition(b"\r")[2]  # of a progress bar
-            self.lines.append(_COLOUR.sub("", last_state.decode(errors="replace")))
-            if self._say and self.lines[-1].strip():
-                self._say(self.lines[-1])
+        self._cutter.feed(data)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.data_received(b"\n")
+        self._cutter.feed(b"")
         self.ended.set_result(None)
+
+    def _take(self, line: str) -> None:
+        self.lines.append(line := _COLOUR.sub("", line))
+        if self._say and line.strip():
+            self._say(line)

@@ -1,17 +1,10 @@
 """python -m stoker.pod.agent PORT DIGEST PATIENCE [cards]"""
 
 import os
-import socket
 import sys
 
 from stoker.host import init
-
-
-def listen(port: int) -> socket.socket:
-    if socket.has_dualstack_ipv6():
-        return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True)
-    return socket.create_server(("", port))
-
+from stoker.pod.listening import listen
 
 if __name__ == "__main__":
     door = listen(int(sys.argv[1]))  # before the imports, so that an early server waits and is not refused

@@ -1,4 +1,8 @@
-"""What a server and an agent tell each other. A call has a number, which is also its replica's channel."""
+"""What a server and an agent tell each other. A call has a number, which is also its replica's channel.
+
+An agent may be of an older image, so these are plain data under PROTOCOL. An outpost runs the server's own source and
+takes any call, so it shares the line with an agent but has messages of its own.
+"""
 
 import hashlib
 

@@ -11,6 +11,7 @@ from stoker.pod.depot.counter import Counter
 from stoker.pod.depot.orders import BUDGET_VARIABLE, TOKEN_VARIABLE
 from stoker.pod.depot.shelves import Shelves
 from stoker.pod.kit import ROOT
+from stoker.pod.listening import listen
 from stoker.pod.wire import PORT
 
 
@@ -25,12 +26,7 @@ def main() -> None:
         shelves.open()
     except OSError as error:
         sys.exit(f"The depot can't use its volume: {error}. Check that the pool's `storage_class` honours fsGroup.")
-    if sys.argv[2:]:
-        listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
-    elif socket.has_dualstack_ipv6():
-        listener = socket.create_server(("", PORT), family=socket.AF_INET6, dualstack_ipv6=True, backlog=1024)
-    else:
-        listener = socket.create_server(("", PORT), backlog=1024)
+    listener = socket.create_server(("127.0.0.1", int(sys.argv[2]))) if sys.argv[2:] else listen(PORT, backlog=1024)
     print(f"The depot listens on port {listener.getsockname()[1]}", flush=True)
     asyncio.run(Counter(shelves, token).serve(listener))
 

@@ -14,7 +14,6 @@ from stoker.host.envs.build import Environment
 from stoker.host.envs.imported import not_installed
 from stoker.host.envs.recipe import Recipe, recipe_key
 from stoker.host.installing import asks_for_nothing, recipe_for, source_for, wanted_for
-from stoker.host.remote.errors import Unreachable
 from stoker.host.remote.fetcher import Fetcher, Wanted
 from stoker.host.sources import Source, missing_modules
 from stoker.pod.depot.errands import Tell
@@ -183,7 +182,7 @@ def _without_links(snapshot: Path) -> None:
 def _downloading() -> Iterator[None]:
     try:
         yield
-    except (SpecError, Unreachable) as error:
+    except SpecError as error:
         raise SpecError(f"{error} {_WHAT_IT_HAS}") from None
 
 

@@ -6,6 +6,7 @@ import socket
 import time
 from contextlib import ExitStack, suppress
 
+from stoker.pod.listening import listen
 from stoker.pod.task.messages import Muster
 
 PORT = 29399
@@ -41,10 +42,8 @@ def _resolves(host: str) -> bool:
 
 def _count(others: int, password: str, port: int, deadline: float) -> bool:
     present: dict[bytes, socket.socket] = {}
-    has_both = socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if has_both else socket.AF_INET
     with ExitStack() as held:
-        door = held.enter_context(socket.create_server(("", port), family=family, backlog=128, dualstack_ipv6=has_both))
+        door = held.enter_context(listen(port))
         while len(present) < others:
             if not (ready := select.select([door, *present.values()], [], [], max(0, deadline - time.monotonic()))[0]):
                 return False

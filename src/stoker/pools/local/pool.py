@@ -30,6 +30,7 @@ from stoker.pools.local.containers import Containers
 from stoker.pools.local.inspecting import LocalInspector
 from stoker.pools.local.servers import Servers
 from stoker.pools.local.tasks.pool import LocalTasks
+from stoker.pools.payloads import code_of
 from stoker.probes.payload import declared_programs, installed_programs
 from stoker.spec.choices import Wake
 from stoker.spec.endpoint import EndpointSpec
@@ -158,9 +159,7 @@ class LocalPool:
     async def _environment(
         self, blueprint: Blueprint, source: Source | None, real_cards: list[Card], observer: Observer
     ) -> Environment | None:
-        spec, code = blueprint.spec, blueprint.pins.code
-        folder = blueprint.folder or (self._storage.trees / code.key if code else None)
-        recipe = await asyncio.to_thread(recipe_for, spec, folder, source)
+        recipe = await asyncio.to_thread(recipe_for, blueprint.spec, code_of(blueprint, self._storage), source)
         recipe = replace(recipe, left_out=(self._storage.root,)) if blueprint.folder else recipe
         if not asks_for_nothing(recipe) or (self._is_contained and missing_modules(recipe.extra)):
             return await self._build(blueprint, recipe, real_cards, observer)

@@ -23,6 +23,7 @@ from stoker.pools.interface import Blueprint, Observer, Survivor
 from stoker.pools.local.containers.images import AtHand, Images
 from stoker.pools.local.containers.mounts import Mounts
 from stoker.pools.local.servers import LocalServer, OnOutput, Servers
+from stoker.pools.payloads import code_of
 from stoker.pools.planning import Prepared, containers_of, plan_for
 from stoker.probes.payload import declared_programs
 from stoker.spec.endpoint import EndpointSpec
@@ -137,8 +138,8 @@ class ContainerBuild:
         for name, container in containers_of(blueprint.spec).items():
             self.prepared[name] = await asyncio.to_thread(prepare, blueprint, container, images[name], self._files)
         if self.cards:
-            code, variables = blueprint.pins.code, {name: image.values for name, image in images.items()}
-            folder = blueprint.folder or (self._containers.storage.trees / code.key if code else None)
+            variables = {name: image.values for name, image in images.items()}
+            folder = code_of(blueprint, self._containers.storage)
             is_podman = self.engine.name == "podman"
             self.programs = await asyncio.to_thread(declared_programs, blueprint.spec, folder, variables, is_podman)
 
