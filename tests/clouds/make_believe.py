@@ -325,6 +325,9 @@ class _Contact:
         address = self._world.machine.records.tenancy.address
         return (instance := self._at(address)) and (_Stay(instance), self._renewer(address))
 
+    async def end_lease(self):
+        await self._renewer(self._world.machine.records.tenancy.address)(0)
+
     def _at(self, address):
         reachable = self._world.alive if self._world.is_reachable and address else []
         return next((each for each in reachable if _vm(each).address == address), None)

@@ -252,6 +252,32 @@ async def test_an_unneeded_machine_loses_its_lease_when_the_provider_can_not_be_
     assert world.powers == ([] if is_removed else ["stopped"])
 
 
+@pytest.mark.parametrize("denied", ["stop", "*"])
+@pytest.mark.parametrize("story", ["idle", "dismissed", "server stops", "out of reach", "out of reach and restarted"])
+@virtual
+async def test_a_jobs_long_lease_does_not_outlast_a_stop_that_is_denied(story, denied):
+    world = started(stop_after="never" if story in ("dismissed", "server stops") else "1s")
+    job, stay = await world.use(job_seconds=12 * HOUR)
+    world.refusals = {denied: CloudError(Fault.CREDENTIALS, "It is not allowed.")}
+    if "out of reach" in story:
+        world.is_reachable = False
+        stay.is_cut.set()
+        await sleep(30 * MINUTE)
+    assert world.powers == ["running"]
+    job.release()
+    if story == "dismissed":
+        world.machine.dismiss("stop", "admin")
+    elif story == "server stops":
+        await world.machine.close(should_stop=True)
+    await sleep(20 * MINUTE)
+    if "restarted" in story:
+        world.kill_server()
+        world.start_server()
+    world.is_reachable = True
+    await sleep(10 * MINUTE)
+    assert (world.powers, world.endings) == (["stopped"], ["lease"])
+
+
 @virtual
 async def test_a_set_up_that_hangs_is_not_paid_for_without_end():
     world = started()

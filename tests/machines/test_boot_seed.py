@@ -108,7 +108,7 @@ def test_it_insists_when_docker_and_the_first_try_fail(vm):
     assert vm.watch() == 220
 
 
-@pytest.mark.parametrize(("renewals", "end"), [({38: 10, 46: 6}, 52), ({32: 500, 34: 2}, 36)])
+@pytest.mark.parametrize(("renewals", "end"), [({38: 10, 46: 6}, 52), ({32: 500, 34: 2}, 36), ({32: 500, 34: 0}, 34)])
 def test_the_last_renewal_counts(vm, renewals, end):
     for time, seconds in renewals.items():
         vm.renew_at(time, seconds)

@@ -4,9 +4,10 @@ from typing import Literal
 
 from stoker.core.holdup import Holdup
 from stoker.core.machines.rental import Difference, Rental
-from stoker.core.machines.renting import Demand, Watch
+from stoker.core.machines.renting import Demand, Embargo, Watch
 from stoker.core.machines.vm import Power, Vm
-from stoker.core.wording import one
+from stoker.core.wording import listed, one
+from stoker.spec.units import format_duration
 
 TAKEN_BACK = "was taken back by the cloud"
 
@@ -70,6 +71,17 @@ def holdup_of(
     if rental.tenancy and rental.tenancy.id:
         return Holdup(f"its {machine} to start")
     return Holdup(f"{one(machine)} to be created")
+
+
+def why_it_stops(differs: Difference | None, is_leaving: bool, embargo: Embargo | None, stop_after: float) -> str:
+    """It follows "since"."""
+    if differs is None:
+        return "its pool was removed"
+    if differs != Difference():
+        return f"the pool's {listed([f'`{key}`' for key in differs.keys or ['machine']])} changed"
+    if is_leaving:
+        return "the server is stopping"
+    return (embargo and embargo.why_it_stops) or f"it has had no work for {format_duration(stop_after)}"
 
 
 def departure_of(vm: Vm | None, has_notice: bool) -> tuple[Literal["stopped", "preempted", "lost"], str]:

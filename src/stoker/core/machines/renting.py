@@ -94,11 +94,23 @@ def next_step(rental: Rental, watch: Watch, demand: Demand, now: float) -> Step 
 
 
 def _while_put_off(tenancy: Tenancy | None, watch: Watch, demand: Demand, now: float) -> Step | Wait:
-    """With expired credentials no look ever succeeds. A stop fails too, but it ends the renewals of the lease."""
-    is_renewed = tenancy is not None and tenancy.order is None and demand.is_boarded
-    is_short = tenancy is not None and tenancy.lease_until <= now + LEASE_SECONDS  # and no longer a job's
-    stop_at = _stop_at(demand) if is_renewed and is_short else math.inf
+    """With expired credentials no look ever succeeds. A stop fails too, but it leads to the end of the lease."""
+    may_go_on = tenancy is not None and tenancy.order is None and (demand.is_boarded or tenancy.lease_until > now)
+    stop_at = _stop_at(demand) if may_go_on else math.inf
     return Step.STOP if now >= stop_at else Wait(min(watch.not_before, stop_at))
+
+
+def has_a_needless_lease(tenancy: Tenancy | None, now: float) -> bool:
+    """It is meant to be off, and its lease would keep it on. After a job, that may be for days."""
+    return bool(tenancy and tenancy.order and tenancy.address and tenancy.lease_until > now)
+
+
+def is_at_rest(tenancy: Tenancy | None, watch: Watch) -> bool:
+    """It is off, or will be with nothing more from this server."""
+    if tenancy is None or tenancy.asked_at is None or watch.ordered_at is not None:
+        return True
+    is_known = watch.seen_at is not None and watch.starting_since is None
+    return bool(is_known and watch.vm and watch.vm.power not in (Power.STARTING, Power.RUNNING))
 
 
 def _is_still_meant(is_unwanted: bool, demand: Demand) -> bool:

@@ -57,6 +57,14 @@ class Contact:
                 return stay, renewer(stay.shell)
         return None
 
+    async def end_lease(self) -> None:
+        """Over a connection of its own. The machine then powers itself off. Raises StartFailed or OSError."""
+        shell = SshShell(self._login())
+        try:
+            await renewer(shell)(0)
+        finally:
+            await shell.close()
+
     def forget(self) -> None:
         with suppress(OSError):
             self._key.unlink()

@@ -1,5 +1,6 @@
 """Makes the calls to the provider that `core.machines.renting` decides on, and tells the tracker what comes of them."""
 
+import asyncio
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from stoker.core.machines.rental import Order, Tenancy
-from stoker.core.machines.renting import Step, Watch
+from stoker.core.machines.renting import Step, Watch, has_a_needless_lease
 from stoker.core.machines.vm import Intent, Power
 from stoker.core.wording import listed, one
 from stoker.pools.clouds.envoy import Envoy
@@ -19,6 +20,7 @@ from stoker.pools.machines.rented.settings import place_of, settings_of
 from stoker.pools.machines.rented.tracker import Tenant, Tracker
 
 _MOST_HAUNTS = 10
+_ENDING_SECONDS = 20
 
 
 class Dealer:
@@ -49,6 +51,8 @@ class Dealer:
             self._tracker.put_off(step, f"Stoker failed: {bug!r}", is_definite=True)
         else:
             self._tracker.drop_problems(step)
+        if self._tracker.failures[step] and has_a_needless_lease(self._records.rental.tenancy, self._means.clock()):
+            await self._end_lease()
         with suppress(OSError):  # the calls that need it on disk have seen to that
             await self._records.keep()
 
@@ -143,6 +147,14 @@ class Dealer:
         self._tracker.note(seen_at=None)
         await self._provider.call(call, self._records.tenancy.intent)
         self._tracker.note(ordered_at=self._means.clock())
+
+    async def _end_lease(self) -> None:
+        """The other way to switch it off. If this fails too, it is tried again after the next call that does."""
+        with suppress(OSError, StartFailed):
+            async with asyncio.timeout(_ENDING_SECONDS):
+                await self._means.contact.end_lease()
+            self._records.amend(lease_until=self._means.clock(), stretched_until=0)
+            self._tenant.say("its machine powers itself off, since its provider has not stopped it")
 
     async def _fail(self) -> None:
         vm = self._tracker.watch.vm

@@ -8,11 +8,10 @@ from dataclasses import replace
 
 from stoker.background import wait_at_most
 from stoker.core.holdup import Holdup
-from stoker.core.machines.phases import departure_of, holdup_of
+from stoker.core.machines.phases import departure_of, holdup_of, why_it_stops
 from stoker.core.machines.rental import Difference, Order
-from stoker.core.machines.renting import Demand, Embargo, Step, Wait, next_step
+from stoker.core.machines.renting import Demand, Embargo, Step, Wait, is_at_rest, next_step
 from stoker.core.machines.vm import Power, Vm
-from stoker.core.wording import listed
 from stoker.pools.interface import StartFailed
 from stoker.pools.machines.interface import Departure
 from stoker.pools.machines.rented.boarding import Boarding
@@ -24,7 +23,6 @@ from stoker.pools.machines.rented.tracker import Tracker
 from stoker.pools.machines.rented.waiters import Waiters
 from stoker.pools.machines.stay import Stay
 from stoker.spec.places.machine import RentedPoolSpec
-from stoker.spec.units import format_duration
 
 _NAP_SECONDS = 60  # timers stand still while a laptop sleeps
 _RESUMING_SECONDS = 1800  # in case the server never finishes its start
@@ -161,9 +159,9 @@ class RentedMachine:
             self.stir()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CLOSING_SECONDS):
-                    while not self._is_at_rest():
+                    while not is_at_rest(self.records.rental.tenancy, self.tracker.watch):
                         await self.settled()
-            if not self._is_at_rest():
+            if not is_at_rest(self.records.rental.tenancy, self.tracker.watch):
                 self.say(
                     "its machine could not be stopped, and will power itself off when its lease ends", is_warning=True
                 )
@@ -278,17 +276,7 @@ class RentedMachine:
         return stay if self.records.tenancy.stretched_until >= self.holds.stretched_until else None
 
     def _announce(self, order: Order) -> None:
-        differs = self._difference()
-        if differs is None:
-            why = "its pool was removed"
-        elif differs != Difference():
-            why = f"the pool's {listed([f'`{key}`' for key in differs.keys or ['machine']])} changed"
-        elif self._is_leaving:
-            why = "the server is stopping"
-        elif self._embargo and self._embargo.why_it_stops:
-            why = self._embargo.why_it_stops
-        else:
-            why = f"it has had no work for {format_duration(self.pool.stop_after)}"
+        why = why_it_stops(self._difference(), self._is_leaving, self._embargo, self.pool.stop_after)
         self.say(f"{'stopping' if order == 'stop' else 'deleting'} its machine, since {why}")
         self.boarding.leave(Departure("stopped", f"was stopped, since {why}"))
         self.tracker.give_order(order)
@@ -306,10 +294,3 @@ class RentedMachine:
         if self.uptime and self.stretched_until != self.records.tenancy.stretched_until:
             self.boarding.lease.renew_now()
         self.stir()
-
-    def _is_at_rest(self) -> bool:
-        tenancy, watch = self.records.rental.tenancy, self.tracker.watch
-        if tenancy is None or tenancy.asked_at is None or watch.ordered_at is not None:
-            return True
-        is_known = watch.seen_at is not None and watch.starting_since is None
-        return bool(is_known and watch.vm and watch.vm.power not in (Power.STARTING, Power.RUNNING))
