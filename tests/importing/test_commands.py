@@ -51,3 +51,10 @@ def test_arguments_get_the_values_that_are_known_and_the_others_are_listed():
     assert (
         "uses POD, which `env` lacks" in imported(job(command=["a", "$(POD)"], env=env)).losses["containers[0].command"]
     )
+
+
+def test_references_that_double_stop_at_the_limit():
+    doubling = {f"V{at + 1}": f"$(V{at})$(V{at})" for at in range(20)}
+    done = imported(job(env=variables(V0="x", **doubling)))
+    assert (done.code, done.text) == (1, "")
+    assert "With $(V16), references stand for more than the limit of 131,072 characters" in done.remarks

@@ -58,6 +58,8 @@ def reserved(**request):
         ({"devices": ["nvidia.com/gpu=0", "nvidia.com/gpu=1"]}, 2, True),
         ({"runtime": "nvidia", "environment": ["NVIDIA_VISIBLE_DEVICES=0,1"]}, 2, True),
         ({"runtime": "nvidia", "environment": {"NVIDIA_VISIBLE_DEVICES": "void"}}, None, False),
+        ({"runtime": "nvidia", "environment": {"NVIDIA_VISIBLE_DEVICES": ""}}, None, True),
+        ({"deploy": {"resources": {"reservations": {"devices": [{"capabilities": ["video"], "count": 1}]}}}}, 1, False),
     ],
 )
 def test_each_way_to_ask_for_cards(keys, count, is_listed):
@@ -92,3 +94,9 @@ def test_a_service_that_serves_nothing_is_a_job():
 
 def test_a_service_of_a_profile_is_not_kept_running():
     assert service(profiles=["debug"]).project.endpoints["ocr"].replicas.min == 0
+
+
+def test_services_whose_names_become_one_are_all_kept():
+    beside = {name: {"image": name, "network_mode": "service:ocr"} for name in ("a_b", "a-b")}
+    containers = imported({"services": {"ocr": {"image": IMAGE}, **beside}}).only["containers"]
+    assert {name: each["image"] for name, each in containers.items()} == {"ocr": IMAGE, "a-b": "a_b", "a-b-2": "a-b"}

@@ -1,7 +1,8 @@
 """An endpoint's containers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import count
 
 from stoker.core import platforms
 from stoker.importing.engines import as_vllm
@@ -20,7 +21,7 @@ _PORT_FLAG = re.compile(r"(?<!\S)--(?:http[-_]|server\.)?port[= ]([1-9][0-9]{0,4
 
 def read_servers(containers: Sequence[Container], port: Value | None, entry: Entry) -> None:
     """The first takes the requests, on `port`."""
-    members: dict[str, Data] = {}
+    members = []
     for container in containers:
         is_main = container is containers[0]
         own = port if is_main else likeliest_port(container.source)
@@ -30,12 +31,16 @@ def read_servers(containers: Sequence[Container], port: Value | None, entry: Ent
         add_command(container)
         name = as_name(container.source["name"].text()) or entry.name
         keys = container.keys | ({"port": own} if own else {}) | health | env_keys(container.variables)
-        members[name if name not in members else f"{name[:59]}-{len(members)}"] = keys
+        members.append((name, keys))
     add_members(members, entry)
 
 
-def add_members(members: dict[str, Data], entry: Entry) -> None:
-    """The first takes the requests."""
+def add_members(named: Iterable[tuple[str, Data]], entry: Entry) -> None:
+    """The first takes the requests. Names such as a_b and a-b have become one, and are told apart again."""
+    members: dict[str, Data] = {}
+    for name, keys in named:
+        choices = (name if at == 1 else f"{name[:59]}-{at}" for at in count(1))
+        members[next(each for each in choices if each not in members)] = keys
     main, *others = members.values()
     if "port" not in main:
         _find_port(main, entry)

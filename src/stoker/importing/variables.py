@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from stoker.importing.entry import Value
+from stoker.importing.entry import Refusal, Value
 from stoker.importing.fields import Field
 from stoker.importing.shell import Reference, Word, text_of
 from stoker.importing.surroundings import Surroundings
@@ -14,6 +14,7 @@ from stoker.spec.names import VARIABLE_PATTERN, parse_variable_name
 
 PROJECT = "app.kubernetes.io/part-of"
 
+_MOST_SUBSTITUTED = 2**17  # characters in one container, where references to references can double them
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]{0,256})\)")
 _OF_THE_CLUSTER = re.compile(r"\w+_SERVICE_(HOST|PORT\w*)|JOB_COMPLETION_INDEX|NB_PREFIX")
 _OF_CARDS = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
@@ -26,6 +27,7 @@ class Variables:
     lost: set[str] = field(default_factory=set)
     has_unknown: bool = False  # an `envFrom` is not at hand, so any name may be set
     told: Collection[str] = ()  # those that Stoker sets, whatever `env` says
+    substituted: int = 0
 
     def set(self, name: str, value: Value, is_secret: bool = False) -> None:
         """A later one takes the place of an earlier."""
@@ -63,9 +65,17 @@ class Variables:
         if (name := match[1]) is None:
             return "$"
         if name in self.env and not keeps_names:
-            return str(self.env[name].value)
+            return self._value_of(name)
         is_set = self.has_unknown or name in self.lost or self.is_carried(name) or _OF_THE_CLUSTER.fullmatch(name)
         return Reference(name) if is_set and re.fullmatch(VARIABLE_PATTERN, name) else match[0]
+
+    def _value_of(self, name: str) -> str:
+        text = str(self.env[name].value)
+        self.substituted += len(text)
+        if self.substituted > _MOST_SUBSTITUTED:
+            why = f"With $({name}), references stand for more than the limit of {_MOST_SUBSTITUTED:,} characters."
+            raise Refusal(self.env[name].source, f"{why} Put long text in a file.")
+        return text
 
 
 def names_in(container: Field) -> set[str]:

@@ -111,7 +111,7 @@ def _read_endpoint(group: dict[str, Field], members: dict[str, Data], entry: Ent
         service["restart"].take_if("always", "unless-stopped", "on-failure")
         if (seconds := _seconds(grace := service["stop_grace_period"])) not in (None, _USUAL_GRACE):
             entry.keys.setdefault("drain_timeout", Value(amounts.duration(seconds or 0), grace))
-    add_members({as_name(name) or "main": keys for name, keys in members.items()}, entry)
+    add_members([(as_name(name) or "main", keys) for name, keys in members.items()], entry)
     source = main["deploy"]["replicas"] or main["scale"]
     count = 1 if (given := source.number()) is None else given
     if main["profiles"] or not count:

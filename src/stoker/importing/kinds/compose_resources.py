@@ -7,11 +7,10 @@ from stoker.importing import amounts
 from stoker.importing.entry import Data, Value
 from stoker.importing.fields import Field
 from stoker.importing.kinds.compose_text import filled, text_in
+from stoker.manifests.kinds.compose_gpus import CAPABILITIES, DEVICE, is_for_gpus
 from stoker.manifests.part import Part
 
 _SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?([kmgt]?)i?b?", re.IGNORECASE)
-_DEVICE = re.compile(r"nvidia\.com/gpu=(.+)|/dev/nvidia([0-9]+)(?::.*)?")
-_CAPABILITIES = ("gpu", "nvidia", "compute", "utility")
 _ALL = "It asks for all of the machine's cards, and got `gpu: 1`. Raise that if it needs more."
 
 
@@ -33,10 +32,10 @@ def read_resources(service: Field) -> Data:
 
 def _cards(service: Field) -> Value | None:
     reserved = service["deploy"]["resources"]["reservations"]
-    requests = [*filter(_is_for_gpus, reserved["devices"].items()), *service["gpus"].items()]
+    requests = [each for each in reserved["devices"].items() if is_for_gpus(each.part)] + service["gpus"].items()
     counts = [(_requested(each), each) for each in requests]
     for each in service["devices"].items():
-        if device := _DEVICE.fullmatch(each.part.text):
+        if device := DEVICE.fullmatch(each.part.text):
             counts.append((_chosen([device[1] or device[2]], each), each))
     for each in reserved["generic_resources"].items():
         if "gpu" in each.part["discrete_resource_spec"]["kind"].text.lower():
@@ -49,17 +48,10 @@ def _cards(service: Field) -> Value | None:
     return Value(total, counts[0][1]) if (total := sum(count for count, _ in counts)) else None
 
 
-def _is_for_gpus(request: Field) -> bool:
-    part = request.part
-    if part["driver"].text == "cdi":
-        return any(map(_DEVICE.fullmatch, part["device_ids"].texts()))
-    return part["driver"].text == "nvidia" or any(each in _CAPABILITIES for each in part["capabilities"].texts())
-
-
 def _requested(request: Field) -> int:
     request["driver"].take_if("nvidia", "cdi")
     for each in request["capabilities"].items():
-        each.take_if(*_CAPABILITIES)
+        each.take_if(*CAPABILITIES)
     if ids := request["device_ids"]:
         return _chosen([each.rpartition("=")[2] for each in ids.part.texts()], ids)
     count = request["count"]
@@ -73,7 +65,7 @@ def _visible(environment: Part) -> list[str]:
     """CUDA's images set the variable to `all`."""
     name = "NVIDIA_VISIBLE_DEVICES"
     listed = (each.partition("=")[2] for each in environment.texts() if each.startswith(f"{name}="))
-    ids = environment[name].text or next(listed, "all")
+    ids = next(listed, "all") if environment[name].value is None else environment[name].text
     return [] if ids in ("", "none", "void") else [ids]
 
 

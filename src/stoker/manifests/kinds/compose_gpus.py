@@ -10,9 +10,10 @@ from stoker.manifests import slips
 from stoker.manifests.part import Part
 from stoker.spec.errors import closest, shown
 
+DEVICE = re.compile(r"nvidia\.com/gpu=(.+)|/dev/nvidia(\d+)(?::.*)?")
+CAPABILITIES = {"gpu", "nvidia", "compute", "utility", "graphics", "video"}
+
 _ALL = "all"
-_DEVICE = re.compile(r"nvidia\.com/gpu=(.+)|/dev/nvidia(\d+)(?::.*)?")
-_CAPABILITIES = {"gpu", "nvidia", "compute", "utility", "graphics", "video"}
 _RIGHT_PLACE = "deploy.resources.reservations.devices"
 _DEEPEST_REQUEST = 5
 _FREE_KEYS = ("gpus", "environment", "labels", "provider")
@@ -22,7 +23,7 @@ _OTHER_CHIPS = ("cpu", "tpu", "npu", "vpu", "hpu", "xpu")
 def gpus_of(service: Part, env: Mapping[str, Part]) -> Amount | None:
     """Its text is `all`, or a variable, where the file doesn't say how many."""
     reservations = service["deploy"]["resources"]["reservations"]
-    requests = [*filter(_is_for_gpus, reservations["devices"].items()), *service["gpus"].items()]
+    requests = [*filter(is_for_gpus, reservations["devices"].items()), *service["gpus"].items()]
     amounts = [*map(_requested, requests), *_mapped(service["devices"])]
     if service["gpus"].text:
         amounts.append(Amount(service["gpus"].text, service["gpus"].place))
@@ -77,7 +78,7 @@ def _lists_of_requests(part: Part, path: tuple[str, ...]) -> Iterator[tuple[str,
     """Wherever they are, since any key on the way may be misspelt or left out."""
     for key in part.names() if len(path) < _DEEPEST_REQUEST else ():
         if key not in _FREE_KEYS and not key.startswith("x-"):
-            if any(map(_is_for_gpus, part[key].items())):
+            if any(map(is_for_gpus, part[key].items())):
                 yield ".".join((*path, key)), part[key]
             yield from _lists_of_requests(part[key], (*path, key))
 
@@ -94,11 +95,11 @@ def _is_all(text: str) -> bool:
     return text.lower() == _ALL or "$" in text
 
 
-def _is_for_gpus(request: Part) -> bool:
+def is_for_gpus(request: Part) -> bool:
     driver = request["driver"].text
     if driver == "cdi":
-        return any(map(_DEVICE.fullmatch, request["device_ids"].texts()))
-    return driver == "nvidia" or not _CAPABILITIES.isdisjoint(request["capabilities"].texts())
+        return any(map(DEVICE.fullmatch, request["device_ids"].texts()))
+    return driver == "nvidia" or not CAPABILITIES.isdisjoint(request["capabilities"].texts())
 
 
 def _requested(request: Part) -> Amount:
@@ -109,7 +110,7 @@ def _requested(request: Part) -> Amount:
 
 
 def _mapped(devices: Part) -> list[Amount]:
-    matches = (_DEVICE.fullmatch(each.text or each["source"].text) for each in devices.items())
+    matches = (DEVICE.fullmatch(each.text or each["source"].text) for each in devices.items())
     ids = [match[1] or match[2] for match in matches if match]
     return [_counted(ids, devices)] if ids else []
 
