@@ -53,7 +53,7 @@ def test_compose_builds_a_dockerfile_itself(tmp_path):
     assert (given["image"], "build" in given) == ("shop:2", False)
 
 
-def test_the_projects_files_are_mounted_where_stoker_has_them(tmp_path):
+def test_the_projects_files_are_mounted_where_stoker_has_them(tmp_path, monkeypatch):
     (tmp_path / "w.bin").touch()
     file, folder = (service(tmp_path, OCR | {"files": each}) for each in ("w.bin", "Qwen2.5"))
     assert (file["volumes"], folder["volumes"]) == (
@@ -61,6 +61,8 @@ def test_the_projects_files_are_mounted_where_stoker_has_them(tmp_path):
         ["./Qwen2.5:/mnt/stoker/files:ro"],
     )
     assert file["environment"]["STOKER_FILES"] == "/mnt/stoker/files/w.bin"
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert service(tmp_path, OCR | {"files": "~/w.bin"})["volumes"] == [f"{tmp_path}/w.bin:/mnt/stoker/files/w.bin:ro"]
 
 
 def test_the_pool_chooses_the_cards(tmp_path):

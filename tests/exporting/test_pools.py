@@ -141,8 +141,9 @@ def test_each_shrinks_to_zero_and_keeps_to_the_limit(tmp_path):
 
 def test_the_usual_limit_has_room_for_every_rank_of_every_trial(tmp_path):
     sweep = {"space": {"x": [1, 2, 3]}, "minimize": "loss", "max_gpus": 6}
-    done = pool(tmp_path, "gke", workloads=job(gpu=1, distributed=3, sweep=sweep))
-    assert done.documents[0]["--total-max-nodes"] == 7
+    for more, nodes in (({}, 7), ({"parallel": 30}, 7), ({"trials": 1}, 4)):
+        done = pool(tmp_path, "gke", workloads=job(gpu=1, distributed=3, sweep=sweep | more))
+        assert done.documents[0]["--total-max-nodes"] == nodes
 
 
 @pytest.mark.parametrize(

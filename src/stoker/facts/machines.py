@@ -46,12 +46,12 @@ def machine_named(text: str) -> Machine | None:
 
 def disk_price(cloud: Cloud, size_bytes: int) -> float:
     """USD an hour for a boot disk on aws or gcp, in the catalogue's region. Like `address_price`, an estimate."""
-    return float(read("machines")[cloud]["boot_disk_price"]) * size_bytes / 2**30 / HOURS_A_MONTH
+    return float(_data()[cloud]["boot_disk_price"]) * size_bytes / 2**30 / HOURS_A_MONTH
 
 
 def address_price(cloud: Cloud) -> float:
     """USD an hour for a static address whose machine is stopped or gone."""
-    return float(read("machines")[cloud]["address_price"])
+    return float(_data()[cloud]["address_price"])
 
 
 def _key(name: str) -> str:
@@ -60,7 +60,7 @@ def _key(name: str) -> str:
 
 @cache
 def _by_name() -> dict[str, Machine]:
-    data = read("machines")
+    data = _data()
     return {_key(row[0]): _machine(cloud, data[cloud], row) for cloud in CLOUDS for row in data[cloud]["machines"]}
 
 
@@ -78,3 +78,8 @@ def _machine(cloud: Cloud, table: dict[str, Any], row: list[Any]) -> Machine:
         disk_bytes=disk * _UNITS[table["disk_unit"]],
         is_spot_only=name in table.get("spot_only", ()),
     )
+
+
+@cache
+def _data() -> dict[str, Any]:
+    return read("machines")

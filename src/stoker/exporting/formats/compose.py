@@ -1,5 +1,6 @@
 """An endpoint as a Compose file."""
 
+import os.path
 import shlex
 from typing import Any
 
@@ -32,11 +33,12 @@ def write(subject: Subject[EndpointSpec], remarks: Remarks) -> str:
     def fetch(reference: FilesReference, folder: str) -> str | None:
         if not isinstance(reference, PathModel) or ":" in reference.path:
             return None
-        is_file = (subject.folder / reference.path).is_file()
+        path = os.path.expanduser(reference.path)
+        is_file = (subject.folder / path).is_file()
         if is_file and spec.platform is Platform.SAGEMAKER:  # which Stoker would unpack
             return None
-        target = f"{folder}/{reference.path.rpartition('/')[2]}" if is_file else folder
-        files.append(Volume("host" if reference.path.startswith("/") else "project", reference.path, target, True))
+        target = f"{folder}/{path.rpartition('/')[2]}" if is_file else folder
+        files.append(Volume("host" if path.startswith("/") else "project", path, target, True))
         return target
 
     servers = servers_of(subject, remarks, fetch, is_for_a_cluster=False)

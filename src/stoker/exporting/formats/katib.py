@@ -1,11 +1,7 @@
 """A sweep as Katib's Experiment."""
 
-import math
-
 from stoker.core.pods.draft import Object
-from stoker.core.queue.destinations import gpus_of
-from stoker.core.runs.ranks import ranks_of
-from stoker.exporting.jobs.accounting import account_for_job, require_name
+from stoker.exporting.jobs.accounting import account_for_job, gpus_of_a_run, require_name, trials_at_once
 from stoker.exporting.jobs.katib_metric import reading_of
 from stoker.exporting.jobs.katib_space import parameters_of
 from stoker.exporting.jobs.katib_trial import trial_template
@@ -15,7 +11,7 @@ from stoker.exporting.subject import Subject
 from stoker.manifests.writing import as_yaml
 from stoker.spec.errors import SpecError
 from stoker.spec.runs.job import JobSpec
-from stoker.spec.runs.sweep import MOST_PARALLEL, Method, SweepSpec
+from stoker.spec.runs.sweep import Method, SweepSpec
 
 _LONGEST_NAME = 40
 _HELD = frozenset(
@@ -34,12 +30,14 @@ def write(subject: Subject[JobSpec], remarks: Remarks) -> str:
     remarks.account_for(sweep, _HELD, "sweep.")
     remarks.need("Label the namespace katib.kubeflow.org/metrics-collector-injection=enabled, unless it is.")
     reading = reading_of(sweep, remarks)
+    if sweep.max_gpus is not None:
+        _remark_on_max_gpus(sweep.max_gpus, gpus_of_a_run(spec), remarks)
     body = {
         "objective": _objective(sweep, reading.name),
         "algorithm": _algorithm(sweep),
         "earlyStopping": _early_stopping(sweep, remarks),
         "maxTrialCount": sweep.trials,
-        "parallelTrialCount": min(_at_once(spec, sweep, remarks), sweep.trials),
+        "parallelTrialCount": trials_at_once(spec),
         "maxFailedTrialCount": _fatal_failures(sweep, remarks),
         "parameters": parameters_of(sweep, remarks),
         "metricsCollectorSpec": reading.collector,
@@ -84,16 +82,11 @@ def _settings(**values: int | None) -> list[Object]:
     return [{"name": name, "value": str(value)} for name, value in values.items()]
 
 
-def _at_once(spec: JobSpec, sweep: SweepSpec, remarks: Remarks) -> int:
-    if sweep.max_gpus is None:
-        return sweep.parallel or 1
-    cards = sum(gpus_of(rank.spec) for rank in ranks_of(spec))
+def _remark_on_max_gpus(most: float, cards: int, remarks: Remarks) -> None:
     if not cards:
         remarks.lose("sweep.max_gpus", "The job has no `gpu`, so this limits nothing.")
-        return sweep.parallel or 1
-    if cards > sweep.max_gpus:
+    elif cards > most:
         remarks.lose("sweep.max_gpus", f"One trial alone takes {cards}, so they run one at a time.")
-    return min(max(1, math.floor(sweep.max_gpus / cards)), sweep.parallel or MOST_PARALLEL)
 
 
 def _fatal_failures(sweep: SweepSpec, remarks: Remarks) -> int | None:

@@ -1,7 +1,10 @@
 """What every format of a job leaves out, and what it refuses."""
 
+import math
 from collections.abc import Collection, Mapping
 
+from stoker.core.queue.destinations import gpus_of
+from stoker.core.runs.ranks import specs_of
 from stoker.exporting.images import BUILT_IN
 from stoker.exporting.pods import IN_A_POD
 from stoker.exporting.remarks import Remarks
@@ -9,6 +12,7 @@ from stoker.exporting.subject import Subject
 from stoker.spec.errors import SpecError
 from stoker.spec.runs.distributed import Framework
 from stoker.spec.runs.job import JobSpec
+from stoker.spec.runs.sweep import MOST_PARALLEL
 
 _HELD = IN_A_POD | BUILT_IN | {"parameters", "timeout", "grace", "retries", "distributed"}
 _REASONS = {
@@ -51,6 +55,19 @@ def framework_of(spec: JobSpec) -> Framework | None:
 
 def count_of(spec: JobSpec) -> int:
     return spec.distributed.ranks if spec.distributed else 1
+
+
+def trials_at_once(spec: JobSpec) -> int:
+    """In a cluster, where a share takes a whole card. One runs even if `max_gpus` is too low for it."""
+    if (sweep := spec.sweep) is None:
+        return 1
+    if sweep.max_gpus is None or not (cards := gpus_of_a_run(spec)):
+        return min(sweep.parallel or 1, sweep.trials)
+    return min(max(1, math.floor(sweep.max_gpus / cards)), sweep.parallel or MOST_PARALLEL, sweep.trials)
+
+
+def gpus_of_a_run(spec: JobSpec) -> int:
+    return sum(map(gpus_of, specs_of(spec)))
 
 
 def require_framework(subject: Subject[JobSpec], framework: Framework, kind: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from stoker.core.runs.ranks import specs_of
+from stoker.exporting.jobs.accounting import trials_at_once
 from stoker.facts.machines import Machine
 from stoker.spec.gpu import is_of_type
 from stoker.spec.pool import KubernetesPoolSpec
@@ -48,7 +49,7 @@ def _demands(project: Project) -> Iterator[tuple[WorkloadSpec, Demand]]:
         yield endpoint, _of(endpoint, f"endpoints.{name}", endpoint.replicas.max, len(endpoint.containers) or 1)
     for path, task in project.tasks():
         ranks = specs_of(task)
-        trials = _trials_at_once(task, sum(map(_cards, ranks))) if isinstance(task, JobSpec) else 1
+        trials = trials_at_once(task) if isinstance(task, JobSpec) else 1
         for spec in {id(each): each for each in ranks}.values():
             yield spec, _of(spec, ".".join(path), trials * sum(each is spec for each in ranks))
 
@@ -60,9 +61,3 @@ def _of(spec: WorkloadSpec, path: str, pods: int, containers: int = 1) -> Demand
 
 def _cards(spec: WorkloadSpec) -> int:
     return 1 if spec.gpu.count is None else spec.gpu.count
-
-
-def _trials_at_once(job: JobSpec, cards: int) -> int:
-    if job.sweep is None:
-        return 1
-    return job.sweep.parallel or max(int((job.sweep.max_gpus or 0) // max(cards, 1)), 1)

@@ -43,14 +43,9 @@ def require_cloud(name: str, cloud: Cloud) -> None:
         raise SpecError(f"{name} is a machine of {CLOUD_NAMES[own]}. Name another, or export to {_FORMATS[own]}.")
 
 
-def type_of(machine: Machine) -> str:
-    """The catalogue names an N1 with its card."""
-    return machine.name.partition("+")[0]
-
-
 def labels_on(machine: Machine) -> dict[str, str]:
     """Those that a platform gives its nodes, and that follow from the machine."""
-    found = machine_labels(machine) | dict.fromkeys(labels.INSTANCE_TYPE, type_of(machine)) | {labels.OS: "linux"}
+    found = machine_labels(machine) | dict.fromkeys(labels.INSTANCE_TYPE, machine.api_name) | {labels.OS: "linux"}
     if machine.cloud == "azure":
         found |= dict.fromkeys(("kubernetes.azure.com/accelerator", "accelerator"), "nvidia")
     if machine.cloud == "gcp":

@@ -99,7 +99,7 @@ def _choose(
         if machine := machine_named(name):
             if machine not in candidates:
                 raise SpecError(f"The pool's selector or affinity rules out {_described(machine)}. Change one of them.")
-            return [machines.type_of(machine)], [machine]
+            return [machine.api_name], [machine]
         if not all(holds(each, name) for each in requirements if each.key in labels.INSTANCE_TYPE):
             raise SpecError(f"The pool's selector or affinity rules out {name}. Change one of them.")
         hint = "" if name.startswith("n1-") else did_you_mean(name, [each.name for each in everything])
@@ -114,7 +114,7 @@ def _choose(
         is_told = len(candidates) < len(everything) or any(each.types for each in demands)
         why = "the cheapest for the pool's workloads" if is_told else "the cheapest, since nothing names a card"
         remarks.note(f"Assumed {listed(list(map(_described, chosen)), 8)}: {why}. --machine chooses another.")
-    return list(dict.fromkeys(map(machines.type_of, chosen))), chosen
+    return list(dict.fromkeys(each.api_name for each in chosen)), chosen
 
 
 def _report_misfits(chosen: list[Machine], demands: list[Demand], platform: Platform, remarks: Remarks) -> None:
@@ -177,4 +177,4 @@ def _limits(given: int | None, chosen: list[Machine], demands: list[Demand], rem
 
 
 def _described(machine: Machine) -> str:
-    return f"{machines.type_of(machine)} ({machine.cards} {machine.card.name})"
+    return f"{machine.api_name} ({machine.cards} {machine.card.name})"
