@@ -1,1 +1,1 @@
-"""`stoker check`: its rules, and the reading of what it is given."""
+"""`stoker check`: its rules and their repairs. `running` is the start, and `project*` are for stoker.yaml."""

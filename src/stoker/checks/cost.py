@@ -55,6 +55,6 @@ def _price(priced: Sequence[tuple[float, Machine, bool]]) -> str:
 
 
 def _basis(machine: Machine) -> str:
-    when = f"{machine.priced_on}" if machine.priced_on and machine.is_price_verified else "unverified"
+    when = f"{machine.priced_on}" if machine.priced_on else "unverified"
     hourly = f"${format_figure(machine.price or 0)} an hour{f' for {machine.cards} cards' if machine.cards > 1 else ''}"
     return f"{machine.name} ({', '.join(filter(None, [hourly, machine.region, when]))})"

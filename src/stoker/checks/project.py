@@ -40,12 +40,12 @@ def check_project(
     from stoker.checks.project_clusters import Clusters
     from stoker.checks.project_file import read_file
     from stoker.checks.project_habits import check_habits, row_of
-    from stoker.checks.project_lookups import Lookups
+    from stoker.checks.project_lookups import ProjectLookups
     from stoker.checks.project_places import check_refusals, choose_machines
     from stoker.checks.project_tasks import row_of_definition
 
     file = read_file(path, text)
-    clusters = Clusters(file, cluster, targets, lookups := Lookups(file, is_online))
+    clusters = Clusters(file, cluster, targets, lookups := ProjectLookups(file, is_online))
     of_pods = list(clusters.findings())
     of_places = [*choose_machines(file, today, lookups), *check_refusals(file)]
     needs, trials, findings = check_cards(file, today, targets, lookups)

@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from itertools import groupby
 
-from stoker.checks.project_file import File, cause_and_fix
-from stoker.checks.project_lookups import Lookups
+from stoker.checks.project_file import CheckedProject, cause_and_fix
+from stoker.checks.project_lookups import ProjectLookups
 from stoker.core.compat.model import Target
 from stoker.core.compat.retirement import retirement
 from stoker.core.findings import Finding, Rule, Severity, error, note
@@ -37,7 +37,7 @@ class Share:
 
 
 def check_cards(
-    file: File, today: date, targets: Sequence[Target], lookups: Lookups
+    file: CheckedProject, today: date, targets: Sequence[Target], lookups: ProjectLookups
 ) -> tuple[dict[str, Share], dict[str, int], list[Finding]]:
     """Also gives the trials that each sweep may run at once, where the cards tell that."""
     site = _Site(file, targets, lookups)
@@ -52,7 +52,7 @@ def check_cards(
 
 
 class _Site:
-    def __init__(self, file: File, targets: Sequence[Target], lookups: Lookups) -> None:
+    def __init__(self, file: CheckedProject, targets: Sequence[Target], lookups: ProjectLookups) -> None:
         self.shares: dict[str, Share] = {}
         self.trials: dict[str, int] = {}
         self._file, self._targets, self._lookups = file, targets, lookups

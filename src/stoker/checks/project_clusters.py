@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from stoker.checks.project_file import File
-from stoker.checks.project_lookups import Lookups
+from stoker.checks.project_file import CheckedProject
+from stoker.checks.project_lookups import ProjectLookups
 from stoker.core.cluster.nodes import Cluster, Tenant
 from stoker.core.cluster.scheduling import Placement, check_scheduling, placements
 from stoker.core.compat.model import Target
@@ -19,7 +19,7 @@ from stoker.spec.errors import Mistake
 from stoker.spec.pool import KubernetesPoolSpec
 
 
-def in_clusters(file: File) -> dict[str, KubernetesPoolSpec]:
+def _in_clusters(file: CheckedProject) -> dict[str, KubernetesPoolSpec]:
     """The pool of each workload that is in one."""
     pools = ((name, file.pools.get(spec.pool)) for name, spec in file.specs.items() if name not in file.faulty)
     return {name: pool for name, pool in pools if isinstance(pool, KubernetesPoolSpec)}
@@ -28,9 +28,11 @@ def in_clusters(file: File) -> dict[str, KubernetesPoolSpec]:
 class Clusters:
     """All of a file's pools are judged against the one cluster that was named."""
 
-    def __init__(self, file: File, cluster: Cluster | None, targets: Sequence[Target], lookups: Lookups) -> None:
+    def __init__(
+        self, file: CheckedProject, cluster: Cluster | None, targets: Sequence[Target], lookups: ProjectLookups
+    ) -> None:
         self._file, self._cluster, self._targets, self._lookups = file, cluster, targets, lookups
-        self._pools = in_clusters(file)
+        self._pools = _in_clusters(file)
         self._labels = [node.labels for node in cluster.nodes] if cluster else []
 
     def findings(self) -> Iterator[Finding]:

@@ -25,7 +25,7 @@ from stoker.spec.task import TaskSpec
 
 
 @dataclass
-class File:
+class CheckedProject:
     name: str
     folder: Path
     line_of: Callable[[Sequence[str | int]], int] = lambda _: 1
@@ -57,8 +57,8 @@ class File:
         ]
 
 
-def read_file(path: Path, text: str | None) -> File:
-    file = File("<stdin>" if path == STANDARD_INPUT else str(path), path.parent)
+def read_file(path: Path, text: str | None) -> CheckedProject:
+    file = CheckedProject("<stdin>" if path == STANDARD_INPUT else str(path), path.parent)
     try:
         read = read_project(path, text)
         file.data, file.line_of, project, sound_data = read.data, read.line_of, read.project, read.data
@@ -84,7 +84,7 @@ def read_file(path: Path, text: str | None) -> File:
     return file
 
 
-def _take_in(file: File, project: Project) -> None:
+def _take_in(file: CheckedProject, project: Project) -> None:
     file.pools, file.endpoints = project.pools, project.endpoints
     file.defined = {name: spec for _, name, spec in project.defined()}
     file.paths = {name: (section, name) for name, section in project.sections.items()}
@@ -94,7 +94,7 @@ def _take_in(file: File, project: Project) -> None:
     file.specs = file.endpoints | {label: task.as_command() for label, task in file.tasks.items()}
 
 
-def _deploys_elsewhere(file: File, project: Project) -> Iterator[Finding]:
+def _deploys_elsewhere(file: CheckedProject, project: Project) -> Iterator[Finding]:
     for name, pipeline in project.pipelines.items():
         for step, deployment in pipeline.deployments().items():
             target, place = deployment.deploy, file.place(name, "steps", step, "deploy")

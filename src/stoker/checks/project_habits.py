@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from stoker.checks.project_cards import Share
-from stoker.checks.project_file import File
+from stoker.checks.project_file import CheckedProject
 from stoker.checks.report import Row
 from stoker.core import hosted
 from stoker.core.compat.images import builds_of_image
@@ -25,7 +25,7 @@ from stoker.spec.units import format_size
 _ENOUGH_SHM = 1 << 30
 
 
-def row_of(file: File, name: str) -> Row:
+def row_of(file: CheckedProject, name: str) -> Row:
     spec = file.endpoints[name]
     # An endpoint with a mistake is read on as a model, and only a model has a share unasked.
     has_share = {"model", "gpu"} & file.written(name).keys() and not is_scikit_learn(file.pins[name])
@@ -33,14 +33,14 @@ def row_of(file: File, name: str) -> Row:
     return Row(name, "endpoint", each, each * spec.replicas.max, file.place(name), name not in file.faulty)
 
 
-def check_habits(file: File, name: str, share: Share | None) -> Iterator[Finding]:
+def check_habits(file: CheckedProject, name: str, share: Share | None) -> Iterator[Finding]:
     if name not in file.faulty:
         yield from _not_requested(file, name)
         yield from _shared_memory(file, name)
         yield from _always_on(file, name, share)
 
 
-def _not_requested(file: File, name: str) -> Iterator[Finding]:
+def _not_requested(file: CheckedProject, name: str) -> Iterator[Finding]:
     spec, ranks = file.specs[name], specs_of(file.tasks[name]) if name in file.tasks else []
     if any(each.gpu.count != 0 for each in (spec, *ranks)) or file.written(name).get("gpu") is not None:
         return
@@ -51,7 +51,7 @@ def _not_requested(file: File, name: str) -> Iterator[Finding]:
             yield warning(Rule.GPU_NOT_REQUESTED, file.place(name, *setting_of(spec, member)), message, fix)
 
 
-def _shared_memory(file: File, name: str) -> Iterator[Finding]:
+def _shared_memory(file: CheckedProject, name: str) -> Iterator[Finding]:
     """Left to itself, a container's is as large as the machine's."""
     spec = file.specs[name]
     size, count = spec.shm or spec.memory, spec.gpu.count or 1
@@ -64,7 +64,7 @@ def _shared_memory(file: File, name: str) -> Iterator[Finding]:
         yield warning(Rule.SMALL_SHM, file.place(name, key), message, f"Raise `{key}` to 8GiB or so, or leave it out.")
 
 
-def _always_on(file: File, name: str, share: Share | None) -> Iterator[Finding]:
+def _always_on(file: CheckedProject, name: str, share: Share | None) -> Iterator[Finding]:
     spec = file.endpoints.get(name) or file.tasks[name]
     if not isinstance(spec, HoursKeys):
         return
@@ -77,7 +77,7 @@ def _always_on(file: File, name: str, share: Share | None) -> Iterator[Finding]:
     yield note(Rule.ALWAYS_ON, file.place(name, key), message, fix)
 
 
-def _round_the_clock(file: File, name: str, share: Share | None, replicas: int) -> str | None:
+def _round_the_clock(file: CheckedProject, name: str, share: Share | None, replicas: int) -> str | None:
     spec = file.tasks.get(name) or file.specs[name]
     pool = file.pools.get(spec.pool)
     if isinstance(pool, RentedPoolSpec) and pool.machine:

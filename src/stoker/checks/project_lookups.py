@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from stoker.checks.project_file import File
+from stoker.checks.project_file import CheckedProject
 from stoker.core.compat.weights import Weights
 from stoker.core.findings import Finding, Place, Rule, note
 from stoker.probes.payload import images_of, is_hugging_face_folder, loaded_weights, setting_of
@@ -13,10 +13,10 @@ from stoker.spec.errors import SpecError
 from stoker.spec.model import HubModel
 
 
-class Lookups:
+class ProjectLookups:
     """The probes are imported on use, since they bring in the code for HTTP."""
 
-    def __init__(self, file: File, is_online: bool) -> None:
+    def __init__(self, file: CheckedProject, is_online: bool) -> None:
         self.failures: list[Finding] = []
         self._file, self._is_online = file, is_online
         self._answers: dict[Hashable, Any] = {}

@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
-from stoker.checks.project_file import File, cause_and_fix
-from stoker.checks.project_lookups import Lookups
+from stoker.checks.project_file import CheckedProject, cause_and_fix
+from stoker.checks.project_lookups import ProjectLookups
 from stoker.core.compat.retirement import retirement
 from stoker.core.elsewhere import price_of_pool, price_on_platform, refusals_of
 from stoker.core.findings import Finding, Place, Rule, Severity, error, note, warning
@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # it brings the whole queue, and only a rented pool needs it
     from stoker.core.machines.choosing import Tenant
 
 
-def choose_machines(file: File, today: date, lookups: Lookups) -> Iterator[Finding]:
+def choose_machines(file: CheckedProject, today: date, lookups: ProjectLookups) -> Iterator[Finding]:
     """Gives each rented pool of the file the `machine` that `apply` would. One that can have none is left without."""
     now = datetime(today.year, today.month, today.day, tzinfo=UTC).timestamp()
     for name, pool in list(file.pools.items()):
@@ -45,7 +45,7 @@ def choose_machines(file: File, today: date, lookups: Lookups) -> Iterator[Findi
             yield from _of_idle_cards(file, name, chosen)
 
 
-def check_refusals(file: File) -> Iterator[Finding]:
+def check_refusals(file: CheckedProject) -> Iterator[Finding]:
     for name in _sound(file):
         spec = file.tasks.get(name) or file.specs[name]
         if (pool := file.pools.get(spec.pool)) is None:
@@ -65,15 +65,15 @@ def _rule_on_a_machine(setting: tuple[str, ...]) -> Rule:
     return Rule.POD_TOO_LARGE if setting in (("cpu",), ("memory",)) else Rule.INVALID
 
 
-def _sound(file: File) -> list[str]:
+def _sound(file: CheckedProject) -> list[str]:
     return [name for name in file.specs if name not in file.faulty]
 
 
-def _place(file: File, pool: str, *setting: str) -> Place:
+def _place(file: CheckedProject, pool: str, *setting: str) -> Place:
     return Place(file.name, file.line_of(("pools", pool, *setting)))
 
 
-def _tenant(file: File, name: str, lookups: Lookups) -> "Tenant":
+def _tenant(file: CheckedProject, name: str, lookups: ProjectLookups) -> "Tenant":
     from stoker.core.machines.choosing import Tenant
 
     pins = file.pins[name]
@@ -91,7 +91,7 @@ def _on_price(written: RentedPoolSpec, tenants: list["Tenant"]) -> str:
     return "It is the cheapest that fits. Name another in `machine`."
 
 
-def _of_the_machine(file: File, name: str, pool: RentedPoolSpec, today: date) -> Iterator[Finding]:
+def _of_the_machine(file: CheckedProject, name: str, pool: RentedPoolSpec, today: date) -> Iterator[Finding]:
     place = _place(file, name, "machine")
     if (machine := in_the_catalogue(pool)) is None:
         message = f"Pool {name}: Stoker does not know {pool.machine}, so its cores and memory were not checked."
@@ -105,7 +105,7 @@ def _of_the_machine(file: File, name: str, pool: RentedPoolSpec, today: date) ->
         yield warning(Rule.NO_MATCHING_NODE, place, message, "Add `spot: true`, or name another `machine`.")
 
 
-def _of_idle_cards(file: File, name: str, pool: RentedPoolSpec) -> Iterator[Finding]:
+def _of_idle_cards(file: CheckedProject, name: str, pool: RentedPoolSpec) -> Iterator[Finding]:
     there = [each for each, spec in file.specs.items() if spec.pool == name]
     parts = [
         part for each in there for part in (specs_of(file.tasks[each]) if each in file.tasks else [file.specs[each]])

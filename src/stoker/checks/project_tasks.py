@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from stoker.checks.project_file import File
+from stoker.checks.project_file import CheckedProject
 from stoker.checks.report import Row
 from stoker.core.runs.ranks import specs_of
 from stoker.manifests.kinds.antichain import heaviest_at_once
@@ -12,7 +12,7 @@ from stoker.spec.runs.pipeline import PipelineSpec
 from stoker.spec.task import TaskSpec
 
 
-def row_of_definition(file: File, name: str, spec: DefinedSpec, trials: Mapping[str, int]) -> Row:
+def row_of_definition(file: CheckedProject, name: str, spec: DefinedSpec, trials: Mapping[str, int]) -> Row:
     """A share counts as one, as it does for an endpoint. `trials` are those that sweeps may run at once."""
     tasks = {".".join([name, *path[1:]]): task for path, task in spec.tasks().items()}
     copies = {label: _copies(task, trials.get(label)) for label, task in tasks.items()}

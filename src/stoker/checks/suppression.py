@@ -60,12 +60,11 @@ def read_comments(text: str, file: str) -> Suppression:
 
 def _span(lines: list[str], at: int, column: int) -> tuple[int, float]:
     """At the left margin a comment covers its document. Otherwise its line, or the next, and all under that."""
+    start = next((later for later in range(at, len(lines)) if not _is_blank(lines[later])), at)
     if column == 0:
-        start = next((later for later in range(at, len(lines)) if not _is_blank(lines[later])), at)
         first = next((before for before in range(start, -1, -1) if _SEPARATOR.match(lines[before])), 0)
         ends = (later for later in range(start + 1, len(lines)) if _SEPARATOR.match(lines[later]))
         return first + 1, next(ends, math.inf)
-    start = next((later for later in range(at, len(lines)) if not _is_blank(lines[later])), at)
     ends = (later for later in range(start + 1, len(lines)) if _is_outside(lines[later], lines[start]))
     return start + 1, next(ends, math.inf)
 

@@ -4,8 +4,6 @@ import math
 
 from stoker.core.pods.draft import Object
 
-LAST_POD = "autoscaling.knative.dev/scale-to-zero-pod-retention-period"
-START = "serving.knative.dev/progress-deadline"
 LONGEST_STAY = 3600
 OWN_PORTS = (8008, 8012, 8013, 8022, 9090, 9091)
 OWN_VARIABLES = ("K_SERVICE", "K_CONFIGURATION", "K_REVISION")

@@ -9,17 +9,16 @@ from stoker.core.pods.writing import written
 from stoker.exporting.pool_keys import IN_A_CLUSTER, account_for_pool, remark_on_placing
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
+from stoker.manifests.conventions import NAME, PROJECT, USUAL_GRACE
 from stoker.spec.container import ContainerKeys
 from stoker.spec.names import as_name
 from stoker.spec.pool import KubernetesPoolSpec
 from stoker.spec.workload import WorkloadSpec
 
-NAME, PROJECT = "app.kubernetes.io/name", "app.kubernetes.io/part-of"
 SHELL = ("/bin/sh", "-c")
 IN_A_POD = frozenset(  # the keys that `part_of` and `template_of` carry, or remark on themselves
     {"pool", "gpu", "cpu", "memory", "shm", "ipc", "env", "secrets", "pull_secret", "volumes", "cap_add", "run", "args"}
 )
-USUAL_GRACE = 30
 
 _ONLY_FOR_STOKER = ("restartPolicy", "automountServiceAccountToken", "enableServiceLinks")
 

@@ -6,15 +6,14 @@ from dataclasses import replace
 
 from stoker.core.pods.draft import Object
 from stoker.core.wording import listed
-from stoker.exporting.pods import USUAL_GRACE, part_of, template_of
+from stoker.exporting.pods import part_of, template_of
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.servers import Server
 from stoker.exporting.subject import Subject
+from stoker.manifests.conventions import USUAL_GRACE
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
 
-PROBE_SECONDS = 10  # how long Stoker itself waits for a health route
-OLD_POD_FIRST = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}  # a rollout that needs no spare card
 _LONGEST = 7 * 86_400  # stands for `never`
 _BUSY_PERCENT = 80
 

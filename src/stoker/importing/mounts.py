@@ -6,9 +6,10 @@ from stoker.importing import amounts
 from stoker.importing.entry import Data, Value
 from stoker.importing.fields import Field
 from stoker.importing.resources import quantity_in
+from stoker.manifests.conventions import CHECKPOINT, OUTPUT
 
 _SHM = "/dev/shm"
-_OF_A_JOB = ("/mnt/stoker/output", "/mnt/stoker/checkpoint")  # Stoker mounts these itself
+_OF_A_JOB = (OUTPUT, CHECKPOINT)  # Stoker mounts these itself
 _INSTEAD = {
     "emptyDir": "The container's own disk takes its place, which no other container sees.",
     "configMap": "Put the ConfigMap's files in the project, and mount them as ./FOLDER:PATH.",

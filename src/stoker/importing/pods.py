@@ -11,11 +11,12 @@ from stoker.importing.mounts import read_mounts
 from stoker.importing.placing import read_placing
 from stoker.importing.resources import read_amount, read_cards
 from stoker.importing.surroundings import Surroundings
-from stoker.importing.variables import PROJECT, Variables, read_variables
+from stoker.importing.variables import Variables, read_variables
+from stoker.manifests.conventions import NAME, PROJECT
 from stoker.manifests.objects import name_of
 
 _OWNER_OF_CLAIMS = 10001
-_NAMING_LABELS = ("app", "app.kubernetes.io/name", PROJECT)
+_NAMING_LABELS = ("app", NAME, PROJECT)
 
 
 @dataclass

@@ -3,9 +3,12 @@
 from stoker.importing import amounts
 from stoker.importing.entry import Data, Value
 from stoker.importing.fields import Field
+from stoker.manifests.conventions import PROBE_SECONDS
 from stoker.spec.endpoint import EndpointSpec
 
 _PROBES = ("readinessProbe", "startupProbe", "livenessProbe")
+_UNTIL_DEAD = ("periodSeconds", "failureThreshold")
+_UNTIL_STARTED = ("initialDelaySeconds", *_UNTIL_DEAD)
 _PACE = {
     "initialDelaySeconds": 0,
     "periodSeconds": 10,
@@ -13,7 +16,6 @@ _PACE = {
     "successThreshold": 1,
     "timeoutSeconds": 1,
 }
-_STOKERS_TIMEOUT = 10
 
 
 def port_number(container: Field, port: Field) -> int | None:
@@ -28,7 +30,7 @@ def likeliest_port(container: Field) -> Value | None:
     choices = (
         *(each["containerPort"] for each in ports if each.part["name"].text == "http"),
         *probed,
-        *(each["containerPort"] for each in sorted(ports, key=lambda each: is_for_other_traffic(each))),
+        *(each["containerPort"] for each in sorted(ports, key=is_for_other_traffic)),
     )
     return next((Value(number, each) for each in choices if (number := port_number(container, each))), None)
 
@@ -74,7 +76,7 @@ def _slow_start(container: Field) -> dict[str, Value]:
 
 
 def _patience(probe: Field) -> int:
-    delay, period, failures = (probe.part[key].count(_PACE[key]) for key in list(_PACE)[:3])
+    delay, period, failures = (probe.part[key].count(_PACE[key]) for key in _UNTIL_STARTED)
     is_for_hangs = probe.path[-1] == "livenessProbe" and not delay
     return 0 if is_for_hangs else delay + period * failures
 
@@ -89,9 +91,9 @@ def time_limits(limits: dict[str, Value]) -> Data:
 
 
 def _limits(name: str, probe: Field) -> dict[str, Value]:
-    period, failures = (probe.part[key].count(_PACE[key]) for key in list(_PACE)[1:3])
-    probe["timeoutSeconds"].take_if(_STOKERS_TIMEOUT)
-    carried = {"startupProbe": list(_PACE)[:3], "livenessProbe": list(_PACE)[1:3]}.get(name, [])
+    period, failures = (probe.part[key].count(_PACE[key]) for key in _UNTIL_DEAD)
+    probe["timeoutSeconds"].take_if(PROBE_SECONDS)
+    carried = {"startupProbe": _UNTIL_STARTED, "livenessProbe": _UNTIL_DEAD}.get(name, ())
     for key in carried:
         probe[key].number()
     paced = [key for key, usual in _PACE.items() if key not in carried and probe.part[key].count(usual) != usual]

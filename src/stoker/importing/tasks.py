@@ -11,14 +11,13 @@ from stoker.importing.fields import Field
 from stoker.importing.pods import add_command, one_container, read_container, read_pod
 from stoker.importing.surroundings import Surroundings
 from stoker.importing.variables import env_keys, is_exported
+from stoker.manifests.conventions import QUEUE, USUAL_GRACE
 from stoker.spec.gpu import GpuRequest
 from stoker.spec.runs.distributed import DistributedSpec
 from stoker.spec.runs.job import JobSpec
 
-_QUEUE = "kueue.x-k8s.io/queue-name"
 _PARAMETER = "STOKER_PARAM_"
 _TOLD_TO_ALL = ("STOKER_OUTPUT", "STOKER_CHECKPOINT", "STOKER_RUN", "STOKER_ATTEMPT")
-_USUAL_GRACE = 30
 
 
 def read_task(template: Field, entry: Entry, around: Surroundings, told: Collection[str], container: str = "") -> None:
@@ -42,7 +41,7 @@ def read_task(template: Field, entry: Entry, around: Surroundings, told: Collect
             "A job's `run` starts in the project's folder. If it needs the image's own, start it with `cd`."
         )
     for key, name in (("timeout", "activeDeadlineSeconds"), ("grace", "terminationGracePeriodSeconds")):
-        if (seconds := pod[name].number()) is not None and (key, seconds) != ("grace", _USUAL_GRACE):
+        if (seconds := pod[name].number()) is not None and (key, seconds) != ("grace", USUAL_GRACE):
             entry.keys[key] = Value(amounts.duration(seconds), pod[name])
     pod["restartPolicy"].take_if("Never", "OnFailure")
 
@@ -69,7 +68,7 @@ def read_policy(policy: Field, labels: list[Field], retries: int, entry: Entry) 
         entry.keys["timeout"] = Value(amounts.duration(seconds), deadline)
         if retries:
             deadline.lose("It was for all attempts together. `timeout` is for each.")
-    for queue in (each[_QUEUE] for each in labels if each[_QUEUE].text()):
+    for queue in (each[QUEUE] for each in labels if each[QUEUE].text()):
         entry.pool = (entry.pool or {}) | {"queue": Value(queue.text(), queue)}
 
 

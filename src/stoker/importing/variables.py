@@ -8,11 +8,10 @@ from stoker.importing.entry import Refusal, Value
 from stoker.importing.fields import Field
 from stoker.importing.shell import Reference, Word, text_of
 from stoker.importing.surroundings import Surroundings
+from stoker.manifests.conventions import PROJECT
 from stoker.manifests.objects import name_of, namespace_of
 from stoker.spec.errors import SpecError
 from stoker.spec.names import VARIABLE_PATTERN, parse_variable_name
-
-PROJECT = "app.kubernetes.io/part-of"
 
 _MOST_SUBSTITUTED = 2**17  # characters in one container, where references to references can double them
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]{0,256})\)")

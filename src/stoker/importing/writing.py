@@ -17,22 +17,9 @@ from stoker.spec.pool import KubernetesPoolSpec
 from stoker.spec.project import Project
 
 _ORDER = (
-    *(
-        "pool",
-        "model",
-        "engine",
-        "image",
-        "build",
-        "platform",
-        "run",
-        "args",
-        "files",
-        "aliases",
-        "port",
-        "health",
-        "cron",
-    ),
-    *("distributed", "gpu", "cpu", "memory", "shm", "ipc", "replicas", "parameters", "env", "secrets", "volumes"),
+    *("pool", "model", "engine", "image", "build", "platform", "run", "args", "files", "aliases", "port", "health"),
+    *("cron", "distributed", "gpu", "cpu", "memory", "shm", "ipc", "replicas"),
+    *("parameters", "env", "secrets", "volumes"),
 )
 
 

@@ -1,1 +1,1 @@
-"""Other tools' files, read into one small model of pod sets."""
+"""Other tools' files: reads them into one small model of pod sets, edits their text, and writes YAML."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from stoker.core.cluster.workloads import PodSet, Workload
 from stoker.core.findings import Finding
+from stoker.manifests.conventions import QUEUE
 from stoker.manifests.part import Part
 
 
@@ -66,7 +67,7 @@ def workload_of(document: Part, pod_sets: Iterable[PodSet], mistakes: list[Findi
         place=document.place,
         pod_sets=sets,
         namespace=namespace_of(document),
-        is_queued="kueue.x-k8s.io/queue-name" in document["metadata"]["labels"],
+        is_queued=QUEUE in document["metadata"]["labels"],
         annotations=document["metadata"]["annotations"].text_entries(),
         mistakes=tuple(mistakes),
         **fields,

@@ -1,1 +1,1 @@
-"""Request formats, to and from instances."""
+"""Stoker's request format and those of other platforms, to and from what a replica takes and gives."""

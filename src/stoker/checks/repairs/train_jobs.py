@@ -1,5 +1,8 @@
 """A TrainJob has no pod's spec, so what is to go there is a patch to its runtime."""
 
+from functools import reduce
+from operator import getitem
+
 from stoker.manifests.editing.changes import Entry, Step
 from stoker.manifests.part import Part
 
@@ -14,7 +17,7 @@ def path_to_pod(spec: Part, job: str) -> tuple[Step, ...]:
             return key, target, *inner
     jobs = ("trainingRuntimeSpec", "template", "spec", "replicatedJobs")
     patches = spec["runtimePatches"].items()
-    own = [at for at, each in enumerate(patches) if _names(each[jobs[0]][jobs[1]][jobs[2]][jobs[3]], job)]
+    own = [at for at, each in enumerate(patches) if _names(reduce(getitem, jobs, each), job)]
     patch = own[-1] if own else Entry("manager", _MANAGER)
     return "runtimePatches", patch, *jobs, Entry("name", job), "template", "spec", "template", "spec"
 

@@ -16,7 +16,7 @@ from stoker.control.services import Services
 from stoker.core.cost.entries import Payer
 from stoker.core.endpoints.lifecycle import Stage
 from stoker.core.endpoints.routes import health_path, hidden_paths
-from stoker.core.endpoints.scaling import SAMPLE_SECONDS, Load, default_target, observe
+from stoker.core.endpoints.scaling import ENGINE_BATCH, SAMPLE_SECONDS, Load, default_target, observe
 from stoker.core.room.guarantees import Home
 from stoker.core.schedules.duty import Duty, Mode, duty_at, kept_replicas, lead_time
 from stoker.gateway.lane import Carrier
@@ -26,7 +26,6 @@ from stoker.store.records import WorkloadRecord
 from stoker.views import State
 
 _CLOCK_CHECK_SECONDS = 60  # timers don't follow the wall clock when it is set, or when the machine was suspended
-_ENGINE_BATCH = 32
 
 
 class Endpoint:
@@ -244,7 +243,7 @@ class Endpoint:
 
 
 def _batch_of(fleet: Fleet) -> int | None:
-    return _ENGINE_BATCH if fleet.version.spec.engine else fleet.facts.batch if fleet.facts else None
+    return ENGINE_BATCH if fleet.version.spec.engine else fleet.facts.batch if fleet.facts else None
 
 
 def _links(fleet: Fleet) -> list[Carrier]:

@@ -7,6 +7,7 @@ SAMPLE_SECONDS = 0.25
 _SAMPLES = 4  # a burst that is over sooner than this starts nothing
 _CALM_SECONDS = 30
 _LARGEST_DEFAULT_TARGET = 8
+ENGINE_BATCH = 32  # taken for an engine, which does its own batching
 
 
 @dataclass(frozen=True)

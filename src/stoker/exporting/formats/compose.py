@@ -8,9 +8,10 @@ from stoker.core.pods.draft import Object
 from stoker.exporting.pods import said
 from stoker.exporting.pool_keys import account_for_pool
 from stoker.exporting.remarks import Remarks
-from stoker.exporting.server_pods import PROBE_SECONDS, grace_of, whole_seconds
+from stoker.exporting.server_pods import grace_of, whole_seconds
 from stoker.exporting.servers import Server, account_for_endpoint, lose_sleep, servers_of
 from stoker.exporting.subject import Subject
+from stoker.manifests.conventions import PROBE_SECONDS
 from stoker.manifests.writing import as_yaml
 from stoker.spec.choices import Ipc, Platform
 from stoker.spec.container import BuildSpec

@@ -3,19 +3,12 @@
 import math
 
 from stoker.core.pods.draft import Object
-from stoker.exporting.pods import NAME, metadata_of, said
+from stoker.exporting.pods import metadata_of, said
 from stoker.exporting.remarks import Remarks
-from stoker.exporting.server_pods import (
-    OLD_POD_FIRST,
-    PROBE_SECONDS,
-    cpu_target,
-    grace_of,
-    pod_of,
-    probe_of,
-    whole_seconds,
-)
+from stoker.exporting.server_pods import cpu_target, grace_of, pod_of, probe_of, whole_seconds
 from stoker.exporting.servers import Server, account_for_endpoint, lose_sleep, servers_of
 from stoker.exporting.subject import Subject
+from stoker.manifests.conventions import NAME, OLD_POD_FIRST, PROBE_SECONDS
 from stoker.manifests.writing import as_yaml
 from stoker.spec.endpoint import EndpointSpec
 

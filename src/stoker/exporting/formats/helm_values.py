@@ -5,9 +5,10 @@ import re
 from stoker.core.pods.draft import Object
 from stoker.exporting.pods import said
 from stoker.exporting.remarks import Remarks
-from stoker.exporting.server_pods import OLD_POD_FIRST, PROBE_SECONDS, cpu_target, grace_of, pod_of, whole_seconds
+from stoker.exporting.server_pods import cpu_target, grace_of, pod_of, whole_seconds
 from stoker.exporting.servers import Server, account_for_endpoint, lose_sleep, servers_of
 from stoker.exporting.subject import Subject
+from stoker.manifests.conventions import OLD_POD_FIRST, PROBE_SECONDS
 from stoker.manifests.writing import as_yaml
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError

@@ -4,23 +4,22 @@ import math
 import re
 from dataclasses import replace
 
-from stoker.core.endpoints.scaling import default_target
+from stoker.core.endpoints.scaling import ENGINE_BATCH, default_target
 from stoker.core.pods.draft import Object
-from stoker.exporting.knative import LAST_POD, LONGEST_STAY, OWN_PORTS, OWN_VARIABLES, START, duration, features_for
+from stoker.exporting.knative import LONGEST_STAY, OWN_PORTS, OWN_VARIABLES, duration, features_for
 from stoker.exporting.pods import metadata_of, said
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.server_pods import pod_of, probe_of, whole_seconds
 from stoker.exporting.servers import Server, account_for_endpoint, servers_of
 from stoker.exporting.subject import Subject
+from stoker.manifests.conventions import KNATIVE_DEADLINE, KNATIVE_RETENTION, KSERVE_CONTAINER, KSERVE_MODELS
 from stoker.manifests.writing import as_yaml
 from stoker.spec.choices import Platform
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
 from stoker.spec.model import FilesReference, HubModel, RemoteModel
 
-_MAIN, _MODELS = "kserve-container", "/mnt/models"
 _LONGEST_NAME = 63 - len("-predictor")
-_ENGINE_BATCH = 8
 _REASONS = {
     "predict_timeout": "Nothing replaces a replica that hangs.",
     "drain_timeout": "Knative lets a replica finish its requests, within their own time limit.",
@@ -34,11 +33,11 @@ def write(subject: Subject[EndpointSpec], remarks: Remarks) -> str:
         # It mounts them in one container, and not where SageMaker would.
         if spec.platform is not Platform.SAGEMAKER and not spec.containers and (uri := _storage_uri(files)):
             sources.append(uri)
-        return _MODELS if sources else None
+        return KSERVE_MODELS if sources else None
 
     main, *others = servers_of(subject, remarks, fetch)
     _require_fit(subject.name, [main, *others])
-    main = replace(main, name=_MAIN)
+    main = replace(main, name=KSERVE_CONTAINER)
     pod = pod_of(subject, [main, *others], remarks)["spec"]
     for container, server in zip(pod["containers"], [main, *others], strict=True):
         _adapt(container, server, remarks)
@@ -72,13 +71,13 @@ def _require_fit(name: str, servers: list[Server]) -> None:
             raise SpecError(
                 f"Knative's own proxy listens on {server.port} in each pod. Give {server.name} another `port`."
             )
-        if server is not servers[0] and server.name in (_MAIN, "queue-proxy"):
+        if server is not servers[0] and server.name in (KSERVE_CONTAINER, "queue-proxy"):
             raise SpecError(f"KServe keeps the name {server.name} for another container. Rename it.")
 
 
 def _adapt(container: Object, server: Server, remarks: Remarks) -> None:
     """Knative takes one port in all, and tells that container of it in $PORT."""
-    is_main = server.name == _MAIN
+    is_main = server.name == KSERVE_CONTAINER
     refused = dict.fromkeys(OWN_VARIABLES, "Knative sets it.") | {
         "PYTHONPATH": "KServe refuses it. Set it in the image."
     }
@@ -101,7 +100,7 @@ def _least(spec: EndpointSpec) -> int:
 
 def _scaling(spec: EndpointSpec) -> Object:
     """Knative's own target is 100 open requests."""
-    target = spec.replicas.target or default_target(_ENGINE_BATCH if spec.engine else None)
+    target = spec.replicas.target or default_target(ENGINE_BATCH if spec.engine else None)
     by_load = {"scaleMetric": "concurrency", "scaleTarget": target} if spec.replicas.max > max(_least(spec), 1) else {}
     return {"minReplicas": _least(spec), "maxReplicas": spec.replicas.max, **by_load}
 
@@ -109,11 +108,11 @@ def _scaling(spec: EndpointSpec) -> Object:
 def _annotations(spec: EndpointSpec, remarks: Remarks) -> dict[str, str]:
     idle, found = spec.sleep_after or spec.usual_sleep_after, {}
     if not _least(spec):
-        found[LAST_POD] = duration(min(idle, LONGEST_STAY))
+        found[KNATIVE_RETENTION] = duration(min(idle, LONGEST_STAY))
         if idle > LONGEST_STAY:
             remarks.lose("sleep_after", "Knative keeps an idle replica for an hour at most.")
     if spec.start_timeout != EndpointSpec.model_fields["start_timeout"].default:  # which is Knative's too
-        found[START] = duration(whole_seconds(spec.start_timeout))
+        found[KNATIVE_DEADLINE] = duration(whole_seconds(spec.start_timeout))
     return found
 
 

@@ -9,14 +9,14 @@ from stoker.exporting.images import BUILT_IN, image_of
 from stoker.exporting.pods import IN_A_POD, SHELL, cards_of, metadata_of, part_of, template_of
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
+from stoker.manifests.conventions import NOTEBOOK_HOME, NOTEBOOK_PORT
 from stoker.manifests.writing import as_yaml
 from stoker.spec.notebook import NotebookSpec
 from stoker.spec.volumes import Volume
 
-_HOME, _PORT = "/home/jovyan", 8888  # where Kubeflow's controller starts it, and looks for it
 _JUPYTER = (
-    f"exec jupyter-lab --ip=0.0.0.0 --port={_PORT} --no-browser --allow-root --IdentityProvider.token= "
-    f'--ServerApp.base_url="$NB_PREFIX" --ServerApp.root_dir={_HOME}'
+    f"exec jupyter-lab --ip=0.0.0.0 --port={NOTEBOOK_PORT} --no-browser --allow-root --IdentityProvider.token= "
+    f'--ServerApp.base_url="$NB_PREFIX" --ServerApp.root_dir={NOTEBOOK_HOME}'
 )
 _REASONS = {
     "schedule": "Only Stoker keeps hours.",
@@ -37,11 +37,11 @@ def write(subject: Subject[NotebookSpec], remarks: Remarks) -> str:
         args=(_JUPYTER,),
     )
     claims = []
-    if all(volume.target != _HOME or volume.kind == "project" for volume in spec.volumes):
-        home = Volume("named", f"{subject.name}-workspace", _HOME, False)
+    if all(volume.target != NOTEBOOK_HOME or volume.kind == "project" for volume in spec.volumes):
+        home = Volume("named", f"{subject.name}-workspace", NOTEBOOK_HOME, False)
         part, claims = replace(part, volumes=(home, *part.volumes)), [_claim(subject, home)]
     pod = template_of(subject, spec, [part], remarks, claims=[each["metadata"]["name"] for each in claims])["spec"]
-    pod["containers"][0]["ports"] = [{"name": "notebook-port", "containerPort": _PORT}]
+    pod["containers"][0]["ports"] = [{"name": "notebook-port", "containerPort": NOTEBOOK_PORT}]
     if spec.sleep_after != math.inf and (spec.sleep_after or not spec.schedule):
         remarks.lose("sleep_after", "Kubeflow stops idle notebooks only if its administrator has set ENABLE_CULLING.")
     remarks.account_for(spec, IN_A_POD | BUILT_IN | {"sleep_after"}, reasons=_REASONS)

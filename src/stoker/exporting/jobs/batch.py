@@ -4,12 +4,12 @@ from stoker.core.pods.draft import Object
 from stoker.core.runs.ranks import INDEX, PEERS, told_in_a_cluster
 from stoker.exporting.jobs.roles import Role, from_field, queued
 from stoker.exporting.subject import Subject
+from stoker.manifests.conventions import PREEMPTIBLE
 from stoker.spec.runs.job import JobSpec
 
 JOB_NAME = "batch.kubernetes.io/job-name"  # a label of its pods
 
 _INDEX_FIELD = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
-_TAKEN_AWAY = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]}
 
 
 def job_of(subject: Subject[JobSpec], role: Role, metadata: Object) -> Object:
@@ -24,7 +24,7 @@ def job_of(subject: Subject[JobSpec], role: Role, metadata: Object) -> Object:
             **suspended,
             **(indexed if spec.distributed else {}),
             "backoffLimit": spec.retries * role.count,
-            **({"podFailurePolicy": _TAKEN_AWAY} if spec.preemptible else {}),
+            **({"podFailurePolicy": PREEMPTIBLE} if spec.preemptible else {}),
             "template": role.template | {"spec": {"restartPolicy": "Never", **role.template["spec"]}},
         },
     }

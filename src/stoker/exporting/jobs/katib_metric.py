@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from stoker.core.pods.draft import Object
-from stoker.exporting.jobs.roles import OUTPUT
 from stoker.exporting.remarks import Remarks
+from stoker.manifests.conventions import OUTPUT
 from stoker.spec.runs.sweep import SweepSpec
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"

@@ -13,13 +13,12 @@ from stoker.exporting.images import image_of
 from stoker.exporting.pods import cards_of, part_of, template_of
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
+from stoker.manifests.conventions import CHECKPOINT, OUTPUT, QUEUE
 from stoker.spec.runs.job import JobSpec
 from stoker.spec.runs.parameters import variable_for
 
-OUTPUT, CHECKPOINT = "/mnt/stoker/output", "/mnt/stoker/checkpoint"
 FOLDERS = {"STOKER_OUTPUT": OUTPUT, "STOKER_CHECKPOINT": CHECKPOINT}
 RUN = "$(STOKER_RUN)"
-QUEUE = "kueue.x-k8s.io/queue-name"
 WITHOUT_ISTIO = {"sidecar.istio.io/inject": "false"}  # Kubeflow's namespaces add a sidecar that never ends
 
 

@@ -13,6 +13,7 @@ from stoker.importing.kinds.compose_resources import read_resources
 from stoker.importing.kinds.compose_text import filled, text_in
 from stoker.importing.servers import add_members
 from stoker.importing.surroundings import Surroundings
+from stoker.manifests.conventions import USUAL_GRACE
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
 from stoker.spec.names import as_name
@@ -24,7 +25,7 @@ _WHOLE_ADDRESS = re.compile(rf"{_ORIGIN}(/\S*)")
 _OF_A_SERVER = ("ports", "expose", "healthcheck")
 _OF_A_PORT = ("target", "published", "host_ip", "protocol", "mode", "name")  # the gateway takes their place
 _AS_EXPORTED = "web.urlopen("
-_USUAL_GRACE, _USUAL_START = 30, EndpointSpec.model_fields["start_timeout"].default
+_USUAL_START = EndpointSpec.model_fields["start_timeout"].default
 
 
 def readers(document: Field, around: Surroundings) -> Iterator[tuple[str, list[Field], Callable[[], Entry]]]:
@@ -95,7 +96,7 @@ def _read_job(service: Field, keys: Data, entry: Entry) -> None:
         entry.keys["retries"] = Value(int(limit[1]), service["restart"])
         service["restart"].take()
     service["restart"].take_if("no", False)
-    if _seconds(grace := service["stop_grace_period"]) not in (None, _USUAL_GRACE):
+    if _seconds(grace := service["stop_grace_period"]) not in (None, USUAL_GRACE):
         entry.keys["grace"] = Value(grace.text(), grace)
     entry.notes.append(f"{OWN_NAME} has no port and does not restart, so it is a job. `stoker run` starts it.")
     if "run" in keys and not service["working_dir"]:
@@ -109,7 +110,7 @@ def _read_endpoint(group: dict[str, Field], members: dict[str, Data], entry: Ent
     for name, service in group.items():
         members[name] |= _serving(service, members[name], entry)
         service["restart"].take_if("always", "unless-stopped", "on-failure")
-        if (seconds := _seconds(grace := service["stop_grace_period"])) not in (None, _USUAL_GRACE):
+        if (seconds := _seconds(grace := service["stop_grace_period"])) not in (None, USUAL_GRACE):
             entry.keys.setdefault("drain_timeout", Value(amounts.duration(seconds or 0), grace))
     add_members([(as_name(name) or "main", keys) for name, keys in members.items()], entry)
     source = main["deploy"]["replicas"] or main["scale"]

@@ -7,10 +7,9 @@ from stoker.importing.pods import Container, containers_in, new_entry, read_cont
 from stoker.importing.probes import is_for_other_traffic, likeliest_port, port_number
 from stoker.importing.servers import read_servers
 from stoker.importing.surroundings import Surroundings, selector_of
+from stoker.manifests.conventions import OLD_POD_FIRST, USUAL_GRACE
 from stoker.manifests.objects import name_of
 
-_USUAL_GRACE = 30
-_OLD_FIRST = {"maxSurge": 0, "maxUnavailable": 1}
 _ADDRESSES = ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy")  # the API's to give
 
 
@@ -107,10 +106,10 @@ def _read_replicas(document: Field, around: Surroundings, entry: Entry) -> None:
 
 def _read_rollout(spec: Field, entry: Entry) -> None:
     grace = spec["template"]["spec"]["terminationGracePeriodSeconds"]
-    if (seconds := grace.number()) not in (None, _USUAL_GRACE):
+    if (seconds := grace.number()) not in (None, USUAL_GRACE):
         entry.keys["drain_timeout"] = Value(amounts.duration(seconds or 0), grace)
     deadline = spec["progressDeadlineSeconds"]
     if "start_timeout" in entry.keys and entry.keys["start_timeout"].value == amounts.duration(deadline.part.count(0)):
         deadline.take()
     if entry.has_cards or entry.keys.get("volumes"):  # where there is no room for both, Stoker stops the old one first
-        spec["strategy"]["rollingUpdate"].take_if(_OLD_FIRST)
+        spec["strategy"]["rollingUpdate"].take_if(OLD_POD_FIRST["rollingUpdate"])

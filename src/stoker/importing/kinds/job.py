@@ -8,10 +8,10 @@ from stoker.importing.pods import containers_in, new_entry, take_labels
 from stoker.importing.surroundings import Surroundings
 from stoker.importing.tasks import drop_torchs_defaults, read_policy, read_task, told_to_torch
 from stoker.importing.variables import names_in
+from stoker.manifests.conventions import PREEMPTIBLE
 from stoker.spec.runs.distributed import MOST_RANKS
 
 _USUAL_RETRIES = 6
-_TAKEN_AWAY = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]}
 _ONLY_WORKERS = re.compile(r'"cluster":\s*\{\s*"worker":\s*\[[^]]*\]\s*\}')
 
 
@@ -53,7 +53,7 @@ def _read(document: Field, job: Field, around: Surroundings) -> Entry:
     read_policy(spec, [document["metadata"]["labels"], job["metadata"]["labels"]], failures // ranks, entry)
     spec["selector"].take()
     spec["podReplacementPolicy"].take_if("Failed", "TerminatingOrFailed")
-    if spec["podFailurePolicy"].take_if(_TAKEN_AWAY):
+    if spec["podFailurePolicy"].take_if(PREEMPTIBLE):
         entry.keys["preemptible"] = Value(True, spec["podFailurePolicy"])
     return entry
 

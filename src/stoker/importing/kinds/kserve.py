@@ -1,21 +1,18 @@
 """KServe's InferenceService."""
 
-from stoker.core.endpoints.scaling import default_target
+from stoker.core.endpoints.scaling import ENGINE_BATCH, default_target
 from stoker.importing import amounts
 from stoker.importing.entry import Entry, Refusal, Value
 from stoker.importing.fields import Field
-from stoker.importing.kinds.kserve_models import FRAMEWORKS, MODELS, place_of, read_model
+from stoker.importing.kinds.kserve_models import FRAMEWORKS, place_of, read_model
 from stoker.importing.pods import Container, containers_in, new_entry, read_container, read_pod
 from stoker.importing.probes import likeliest_port
 from stoker.importing.servers import read_servers
 from stoker.importing.surroundings import Surroundings
+from stoker.manifests.conventions import KNATIVE_DEADLINE, KNATIVE_RETENTION, KSERVE_CONTAINER, KSERVE_MODELS
 
-_MAIN, _USUAL_PORT = "kserve-container", 8080
-_ENGINE_BATCH = 8
-_TIMES = {
-    "autoscaling.knative.dev/scale-to-zero-pod-retention-period": "sleep_after",
-    "serving.knative.dev/progress-deadline": "start_timeout",
-}
+_USUAL_PORT = 8080
+_TIMES = {KNATIVE_RETENTION: "sleep_after", KNATIVE_DEADLINE: "start_timeout"}
 
 
 def read(document: Field, around: Surroundings) -> Entry:
@@ -35,7 +32,7 @@ def read(document: Field, around: Surroundings) -> Entry:
 
 
 def _read_containers(predictor: Field, around: Surroundings, entry: Entry) -> None:
-    sources = sorted(containers_in(predictor), key=lambda each: each.part["name"].text != _MAIN)
+    sources = sorted(containers_in(predictor), key=lambda each: each.part["name"].text != KSERVE_CONTAINER)
     containers = [read_container(each, predictor, entry, around) for each in sources]
     read_pod(predictor, predictor["labels"], containers, entry)
     _read_storage(containers[0], entry)
@@ -49,16 +46,16 @@ def _read_storage(main: Container, entry: Entry) -> None:
         return
     claim, _, folder = uri.value.removeprefix("pvc://").rstrip("/").partition("/")
     if uri.value.startswith("pvc://"):
-        main.keys["volumes"].append(Value(f"{claim}:{MODELS}:ro", uri.source))
-        env["STORAGE_URI"] = Value(f"{MODELS}/{folder}".rstrip("/"), uri.source)
+        main.keys["volumes"].append(Value(f"{claim}:{KSERVE_MODELS}:ro", uri.source))
+        env["STORAGE_URI"] = Value(f"{KSERVE_MODELS}/{folder}".rstrip("/"), uri.source)
         if folder:
-            uri.source.lose(f"The whole claim is mounted, so the model is in {MODELS}/{folder}.")
+            uri.source.lose(f"The whole claim is mounted, so the model is in {KSERVE_MODELS}/{folder}.")
         return
     entry.keys["files"] = Value(place_of(uri.value), uri.source)
-    if env.get("STOKER_FILES") == Value(MODELS, uri.source):
+    if env.get("STOKER_FILES") == Value(KSERVE_MODELS, uri.source):
         del env["STOKER_FILES"]
     else:
-        uri.source.lose(f"It became `files`, which the container finds at $STOKER_FILES, and not in {MODELS}.")
+        uri.source.lose(f"It became `files`, which the container finds at $STOKER_FILES, and not in {KSERVE_MODELS}.")
 
 
 def _read_scaling(predictor: Field, entry: Entry) -> None:
@@ -71,7 +68,7 @@ def _read_scaling(predictor: Field, entry: Entry) -> None:
         )
     is_by_requests = predictor["scaleMetric"].take_if("concurrency", None)
     target = predictor["scaleTarget"].number() if is_by_requests and (most or 0) > max(least, 1) else None
-    usual = default_target(_ENGINE_BATCH if "engine" in entry.keys else None)
+    usual = default_target(ENGINE_BATCH if "engine" in entry.keys else None)
     source = predictor["maxReplicas"] or predictor["minReplicas"]
     entry.keys |= amounts.replicas_key(least, max(most or 1, least), None if target == usual else target, source)
     for annotations in (entry.source["metadata"]["annotations"], predictor["annotations"]):

@@ -9,9 +9,9 @@ from stoker.importing.entry import OWN_NAME, Data, Entry, Refusal, Value, lose_a
 from stoker.importing.fields import Field
 from stoker.importing.pods import Container
 from stoker.importing.variables import env_keys
+from stoker.manifests.conventions import KSERVE_MODELS
 from stoker.spec.errors import shown
 
-MODELS = "/mnt/models"
 FRAMEWORKS = (
     *("huggingface", "sklearn", "onnx", "pytorch", "tensorflow", "triton", "xgboost", "lightgbm", "pmml", "paddle"),
 )
@@ -80,10 +80,10 @@ def _on_vllm(place: str, names: list[str], flags: Flags, model: Container, entry
     if not place.startswith("pvc://"):
         return engine_keys(place, names, flags, entry, source)
     claim, _, folder = place.removeprefix("pvc://").rstrip("/").partition("/")
-    words = [f"{MODELS}/{folder}".rstrip("/"), "--served-model-name", *names, *flags.words]
+    words = [f"{KSERVE_MODELS}/{folder}".rstrip("/"), "--served-model-name", *names, *flags.words]
     keys = {"image": vllm.IMAGE, "args": shell.arguments(words), "port": VLLM_PORT, "health": "/health"}
     entry.notes[:] = [each for each in entry.notes if "take out `engine`" not in each]
-    volumes = [*model.keys["volumes"], Value(f"{claim}:{MODELS}:ro", source)]
+    volumes = [*model.keys["volumes"], Value(f"{claim}:{KSERVE_MODELS}:ro", source)]
     return {key: Value(each, source) for key, each in keys.items()} | {"volumes": volumes}
 
 

@@ -7,9 +7,9 @@ from stoker.importing.fields import Field
 from stoker.importing.pods import new_entry, one_container, read_container, read_pod
 from stoker.importing.surroundings import Surroundings
 from stoker.importing.variables import env_keys
+from stoker.manifests.conventions import NOTEBOOK_HOME, NOTEBOOK_PORT
 from stoker.spec.pool import KubernetesPoolSpec
 
-_HOME, _PORT = "/home/jovyan", 8888
 _AS_EXPORTED = "exec jupyter-lab --ip=0.0.0.0 "
 
 
@@ -38,20 +38,20 @@ def _read_ports(container: Field, entry: Entry) -> None:
     """The first is JupyterLab's."""
     for at, each in enumerate(container["ports"].items()):
         each["name"].take()
-        if (number := each["containerPort"].number()) and at and number != _PORT:
+        if (number := each["containerPort"].number()) and at and number != NOTEBOOK_PORT:
             entry.keys.setdefault("ports", []).append(Value(number, each))
 
 
 def _read_home(around: Surroundings, entry: Entry) -> None:
     """A claim that an export describes, and that has not been made yet, stands for the notebook's own."""
-    home = next((each for each in entry.keys["volumes"] if each.value.split(":")[1] == _HOME), None)
+    home = next((each for each in entry.keys["volumes"] if each.value.split(":")[1] == NOTEBOOK_HOME), None)
     if home is None:
         return
     name = home.value.partition(":")[0]
     claim = around.named("PersistentVolumeClaim", name, entry.source)
     if claim is None or claim["metadata"]["uid"] or not entry.project or name != f"{entry.name}-workspace":
         entry.notes.append(
-            f"The files of {OWN_NAME} stay in {_HOME}. JupyterLab opens in a new folder, $STOKER_NOTEBOOK."
+            f"The files of {OWN_NAME} stay in {NOTEBOOK_HOME}. JupyterLab opens in a new folder, $STOKER_NOTEBOOK."
         )
         return
     entry.keys["volumes"].remove(home)

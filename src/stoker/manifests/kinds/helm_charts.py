@@ -7,6 +7,7 @@ from stoker.core.cluster.resources import GPU, parse_quantity
 from stoker.core.findings import Finding, Rule, error
 from stoker.manifests.kinds.assembly import changed, keys, listed, merged, picked, written
 from stoker.manifests.part import Part
+from stoker.manifests.placing_slips import REQUIRED
 
 
 def vllm_models(engine: Part, mistakes: list[Finding]) -> Iterator[tuple[str, Part]]:
@@ -16,9 +17,7 @@ def vllm_models(engine: Part, mistakes: list[Finding]) -> Iterator[tuple[str, Pa
             continue
         name, tensor = model["name"].text, model["vllmConfig"]["tensorParallelSize"]
         required = keys(model, {"nodeSelectorTerms": model["nodeSelectorTerms"]})
-        affinity = keys(
-            model, {"nodeAffinity": keys(model, {"requiredDuringSchedulingIgnoredDuringExecution": required})}
-        )
+        affinity = keys(model, {"nodeAffinity": keys(model, {REQUIRED: required})})
         command = [written(model, "vllm"), written(model, "serve"), model["modelURL"]]
         command += [written(tensor, "--tensor-parallel-size"), tensor] if tensor and not model["raySpec"] else []
         values = changed(

@@ -7,6 +7,7 @@ from stoker.core.cluster.resources import GPU, is_gpu
 from stoker.core.cluster.workloads import Dialect, Life, PodSet, Workload
 from stoker.core.findings import Finding
 from stoker.manifests import slips
+from stoker.manifests.conventions import KSERVE_CONTAINER
 from stoker.manifests.kinds.assembly import by_name, changed, listed, merged, picked, written
 from stoker.manifests.objects import Neighbours, are_open, workload_of
 from stoker.manifests.part import Part
@@ -33,7 +34,7 @@ def read_inference_service(document: Part, neighbours: Neighbours) -> list[Workl
         component, floor = spec[name], spec[name]["minReplicas"].count(1)
         runtime = _runtime(component["model"]["runtime"].text, document, neighbours)
         server = next(filter(None, (component[key] for key in _SERVERS)), _NOTHING)
-        pod = _pod(component, server, "kserve-container", runtime, mistakes)
+        pod = _pod(component, server, KSERVE_CONTAINER, runtime, mistakes)
         own = PodSet(name, replace(pod, is_partial=bool(server) and not runtime), max(floor, 1))
         own = replace(own, fewest=0) if can_sleep and not floor else own
         sets += _spread(own, component["workerSpec"], runtime, mistakes) if "workerSpec" in component else [own]
@@ -56,9 +57,8 @@ def read_knative_service(document: Part, neighbours: Neighbours) -> list[Workloa
     template = document["spec"]["template"]
     mistakes = list(slips.above_the_pod(document["spec"], "template.spec"))
     annotations = template["metadata"]["annotations"]
-    floor = (annotations["autoscaling.knative.dev/min-scale"] or annotations["autoscaling.knative.dev/minScale"]).count(
-        0
-    )
+    least = annotations["autoscaling.knative.dev/min-scale"] or annotations["autoscaling.knative.dev/minScale"]
+    floor = least.count(0)
     pod_set = PodSet("", read_template(template, mistakes), max(floor, 1), None if floor else 0)
     return [workload_of(document, [pod_set], mistakes, life=Life.STAYS if floor else Life.SLEEPS)]
 
