@@ -29,7 +29,9 @@ def notebook(
     requirements: Annotated[str | None, option("FILE", "Run in an environment of its own.")] = None,
     sleep_after: Annotated[str | None, option("TIME", "Idle time before it sleeps. By default, 30m.")] = None,
     schedule: Annotated[str | None, option("HOURS", "Such as 'Mon-Fri 08:00-18:00 Europe/Berlin'.")] = None,
-    expires: Annotated[str | None, option("TIME", "Remove it after this long. Its files are kept.")] = None,
+    expires: Annotated[
+        str | None, option("TIME", "Remove it after this long. Its files are kept, except on Databricks.")
+    ] = None,
     port: Annotated[list[str] | None, option("N", "Another server's, such as TensorBoard's 6006.")] = None,
     as_json: AsJson = False,
 ) -> None:
