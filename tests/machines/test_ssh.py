@@ -1,6 +1,7 @@
 """What can be told of the SSH client's use with no machine."""
 
 import asyncio
+import resource
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from stoker.pools.machines.smi import cards_in
 from stoker.pools.machines.ssh import keys, words
 from stoker.pools.machines.ssh.errors import explain
 from stoker.pools.machines.ssh.options import destination, options
+from stoker.pools.machines.ssh.program import run_program
 from stoker.pools.machines.ssh.shell import SshShell
 from stoker.spec.errors import Mistakes
 from stoker.spec.pools import read_pool
@@ -129,6 +131,22 @@ def test_keys_are_made_and_a_missing_client_is_named(tmp_path, monkeypatch):
     for call in (connect, keys.make_key_pair):
         with pytest.raises(Refused, match="openssh-client"):
             asyncio.run(call())
+
+
+def test_a_server_that_is_out_of_descriptors_is_only_out_of_touch_for_now():
+    """Renewals of a lease, and the watch for a reboot, go on after Unreachable and after nothing else."""
+
+    async def starved():
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            await run_program(["ssh", "-V"])
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+    with pytest.raises(Unreachable, match=r"could not run `ssh`: .*Too many open files") as caught:
+        asyncio.run(starved())
+    assert not isinstance(caught.value, Refused)
 
 
 def test_cards_are_read_from_new_and_old_drivers():

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from stoker.host.output import Lines
-from stoker.pools.machines.interface import Refused, Result
+from stoker.pools.machines.interface import Refused, Result, Unreachable
 from stoker.pools.machines.ssh.errors import NO_CLIENT
 from stoker.pools.machines.ssh.options import variables
 
@@ -32,6 +32,8 @@ async def run_program(
         )
     except FileNotFoundError:
         raise Refused(NO_CLIENT) from None
+    except OSError as error:  # the server is short of descriptors or memory, which must not end a watch or a lease
+        raise Unreachable(f"The server could not run `{command[0]}`: {error}.") from None
 
     async def feed() -> None:
         assert process.stdin
