@@ -1,17 +1,25 @@
 """The pods of commands and containers, as they are drafted."""
 
+import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
+from stoker.home import Storage
 from stoker.host.listeners import misplacement_among, read_tables
 from stoker.pod.kit import Kit
 from stoker.pools.imaging import image_pin
 from stoker.pools.interface import Blueprint
+from stoker.pools.kubernetes.api import ClusterError
+from stoker.pools.kubernetes.api.kubeconfig import Access
+from stoker.pools.kubernetes.api.ledger import Ledger, new_record
 from stoker.pools.kubernetes.images import Config, Exact, PodImages, as_reported
 from stoker.pools.kubernetes.servers import drafting
+from stoker.pools.kubernetes.servers.pool import PodServers
 from stoker.pools.kubernetes.servers.record import record_of
+from stoker.pools.kubernetes.sites import Site
 from stoker.spec.pins import Pin, Pins
 from stoker.spec.pools import read_pool
 from stoker.spec.project import parse_endpoint
@@ -139,3 +147,20 @@ cat: can't open '/proc/net/tcp6'
 """
     assert read_tables(tables) == {(True, 8080)}
     assert "have it listen on 0.0.0.0" in misplacement_among(read_tables(tables), 8080, is_enclosed=True)
+
+
+@pytest.mark.parametrize(("cause", "warnings"), [("permission", 0), ("unreachable", 1)])
+def test_a_server_that_may_only_have_pods_is_not_warned_of_secrets_at_each_start(tmp_path, cause, warnings):
+    async def refuse(*_):
+        raise ClusterError("No.", cause=cause)
+
+    async def start():
+        access = Access("lab", "https://127.0.0.1:1", "ml", {}, {})
+        site = Site(access, new_record(access, "ml"), "abcd1234", Ledger(tmp_path))
+        site.api.find = refuse
+        await PodServers(SimpleNamespace(storage=Storage(tmp_path))).survivors(site, problems.append)
+        await site.close()
+
+    problems = []
+    asyncio.run(start())
+    assert len(problems) == warnings

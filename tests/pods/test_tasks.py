@@ -1,11 +1,14 @@
 """What decides for tasks in a cluster, and what their pods and the server do with files."""
 
+import asyncio
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from stoker.background import Background
 from stoker.control.runs.pending import most_telling
 from stoker.core.holdup import Holdup
 from stoker.core.queue.allowances import Allowance
@@ -19,7 +22,9 @@ from stoker.pod.task.gathering import gather
 from stoker.pod.task.messages import MANIFEST, Muster
 from stoker.pod.task.telling import Hearer, Teller
 from stoker.pools.kubernetes.tasks.endings import ending_from, why_no_files
+from stoker.pools.kubernetes.tasks.ledger import Member, Notes, Papers
 from stoker.pools.kubernetes.tasks.merging import merge, replace_file
+from stoker.pools.kubernetes.tasks.task import PodTask
 from stoker.pools.kubernetes.tasks.waiting import APART, as_a_rank
 from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
 from stoker.spec.runs.job import read_job
@@ -198,6 +203,25 @@ def test_how_a_task_ended(facts, code, cause, words):
     unknown = {"pod": None, "node": None, "job": None, "was_suspended": False, "report": {}}
     ending = ending_from(**unknown | facts, index=3, last_output="", now=100)
     assert (ending.code, ending.cause, words in ending.explanation) == (code, cause, True)
+
+
+def test_a_task_that_can_not_be_followed_still_ends_and_has_its_job_removed(tmp_path):
+    async def until_made():
+        raise OSError("Too many open files")
+
+    async def story():
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: logged.append(context["exception"]))
+        crew = SimpleNamespace(background=Background(), papers=Papers(tmp_path), stop_making=lambda _: None)
+        crew.until_made, crew.clear_if_unused = until_made, lambda: asyncio.to_thread(crew.papers.erase)
+        task = PodTask(crew, Member("run-1", "job", 0, []), Notes())
+        ending = await task.ending()
+        assert (ending.cause, "Too many open files" in ending.explanation) == ("lost", True)
+        assert crew.papers.notes("run-1").ending == ending
+        await task.remove()
+
+    logged = []
+    asyncio.run(story())
+    assert (len(logged), tmp_path.exists()) == (1, False)
 
 
 def test_a_gang_waits_for_what_keeps_its_last_rank():

@@ -23,8 +23,12 @@ def statuses(pod: Object, key: str = "containerStatuses") -> list[Object]:
     return pod.get("status", {}).get(key) or []
 
 
+def is_over(pod: Object) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
 def holds_room(pod: Object) -> bool:
-    return bool(node_of(pod)) and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+    return bool(node_of(pod)) and not is_over(pod)
 
 
 def quoted(message: str, speaker: str = "Kubernetes") -> str:

@@ -80,7 +80,7 @@ class Janitor:
         for name in supplies.pools.keys() & {*used.by_workloads, *used.by_runs}:
             with suppress(KeyError):
                 await supplies.sites.of(supplies.pools[name])  # after a restart, it may yet turn out to be this one
-        left = [(kind, name) for kind in _LEFTOVERS for name in await _names(site, kind)]
+        left = [(kind, name) for kind in _LEFTOVERS for name in await site.names(kind)]
         if self._is_needed(site):
             return
         self._due[site.key] = math.inf
@@ -88,12 +88,3 @@ class Janitor:
         for kind, name in left:
             site.remove(kind, name)
         await supplies.depots.remove(site)
-
-
-async def _names(site: Site, kind: str) -> list[str]:
-    try:
-        return [each["metadata"]["name"] for each in await site.find(kind)]
-    except ClusterError as error:
-        if error.cause != "permission":  # plain containers need no more than pods
-            raise
-        return []

@@ -48,12 +48,6 @@ class Site:
         stem = re.sub(r"[^a-z0-9-]+", "-", stem.lower())[:44].strip("-") or "stoker"
         return f"{stem}-{''.join(secrets.choice(_LETTERS) for _ in range(7))}"
 
-    def mirror(self, kind: str) -> Mirror:
-        """Of this home's objects of a further kind. Call `ready` first."""
-        if kind not in self._mirrors:
-            self._mirrors[kind] = Mirror(self.api.connection, kind, f"{OWNER}={self.owner}")
-        return self._mirrors[kind]
-
     async def create(self, made: Object) -> Object:
         """With this home's label, also on its pods. If the answer is lost or this is cancelled, nothing is left."""
         made = await self._anchor.tied(self._labelled(made))
@@ -104,6 +98,15 @@ class Site:
     async def find(self, kind: str, labels: str = "") -> list[Object]:
         """Only this home's."""
         return await self.api.find(kind, ",".join(filter(None, (f"{OWNER}={self.owner}", labels))))
+
+    async def names(self, kind: str, labels: str = "") -> list[str]:
+        """Of this home's. None if it may not list them, since plain containers need no more than pods."""
+        try:
+            return [each["metadata"]["name"] for each in await self.find(kind, labels)]
+        except ClusterError as error:
+            if error.cause != "permission":
+                raise
+            return []
 
     def remove(self, kind: str, name: str, grace: float | None = None) -> None:
         """Only if it is this home's, with what it owns. It is tried until it works, and by the next server too."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from stoker.core.pods.belongings import secret_names
-from stoker.core.pods.status import name_of
 from stoker.pools.interface import Blueprint, Observer, ScheduledBuild, Server, StartFailed, Survivor
 from stoker.pools.kubernetes.api import ClusterError, Object
 from stoker.pools.kubernetes.images import PodImages
@@ -53,9 +52,9 @@ class PodServers:
 
     async def _clear_leftovers(self, site: Site) -> None:
         """Of pods that went while no server ran, or that a kill kept from being made."""
-        secrets = await site.find("Secret", f"{ROLE}={SERVER}")
+        secrets = await site.names("Secret", f"{ROLE}={SERVER}")
         ours = self._berths.names(site)
-        for name in set(map(name_of, secrets)).difference(*map(secret_names, ours)):
+        for name in set(secrets).difference(*map(secret_names, ours)):
             site.remove("Secret", name)
         for bookmark in self._berths.bookmarks(site).glob("*"):
             if bookmark.name not in ours:

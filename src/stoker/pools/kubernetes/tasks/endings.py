@@ -19,10 +19,6 @@ TAKEN_BACK = "was suspended by its queue"
 _NO_POD = "Its pod is gone from the cluster, so the end of its log may be missing."
 
 
-def is_over(pod: Object) -> bool:
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-
-
 def is_suspended(job: Object | None) -> bool:
     return bool(job and job["spec"].get("suspend"))
 

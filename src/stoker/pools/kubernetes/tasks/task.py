@@ -14,19 +14,19 @@ from stoker.core.cost.bills import Seat
 from stoker.core.holdup import Holdup
 from stoker.core.pods.billing import list_price
 from stoker.core.pods.endings import has_started
-from stoker.core.pods.status import holds_room, name_of, node_of
+from stoker.core.pods.status import holds_room, is_over, name_of, node_of
 from stoker.host.tasks.recorder import Scribe
 from stoker.pools.interface import StartFailed
-from stoker.pools.kubernetes.api import ClusterError, Object, Tunnel
+from stoker.pools.kubernetes.api import Object, Tunnel
 from stoker.pools.kubernetes.pods.seating import node_under, seats_of
+from stoker.pools.kubernetes.tasks import keeper
 from stoker.pools.kubernetes.tasks.copying import LogCopier, copy_watched
-from stoker.pools.kubernetes.tasks.drafting import KEEPER, PROGRAM, saying
 from stoker.pools.kubernetes.tasks.endings import (
     KILLED,
     began_at,
     ending_from,
     has_finished,
-    is_over,
+    is_suspended,
     report_in,
     why_no_files,
 )
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from stoker.pools.kubernetes.tasks.crew import Crew
 
 _CUT_OFF_SECONDS = 60  # a node that is not ready for a moment must not end a day's training
-_EXEC_SECONDS = 20
 _STOPPED = 143
 
 
@@ -112,11 +111,7 @@ class PodTask:
         """Raises OSError, which is a ConnectionError if the API is out of reach."""
         if self._life.done() or not (self._seen and self.notes.began_at):
             return []
-        try:
-            found = msgspec.json.decode(await self._run((*PROGRAM, "processes")))
-            return [Process(*each) for each in msgspec.convert(found, list[tuple[int, int, tuple[str, ...], float]])]
-        except msgspec.DecodeError as error:
-            raise OSError(f"Its processes can't be listed: {error}") from None
+        return await keeper.processes(self._seen.site.api, self.notes.pod or "")
 
     async def remove(self) -> None:
         self.stop()
@@ -137,7 +132,11 @@ class PodTask:
     async def _live(self) -> Ending:
         try:
             if self.notes.ending is None:
-                self.notes.ending = await self._see_out()
+                try:
+                    self.notes.ending = await self._see_out()
+                except Exception as bug:  # or nothing would remove its Job, which holds its cards
+                    asyncio.get_running_loop().call_exception_handler({"message": self.id, "exception": bug})
+                    self.notes.ending = Ending(1, "lost", time.time(), f"Stoker itself failed: {bug!r}")
                 await self._save()
             return self.notes.ending
         finally:
@@ -230,19 +229,11 @@ class PodTask:
                     seen.site.remove("Pod", name_of(seen.pod), 0)  # a node that comes back then ends it
                     return
                 if self.is_stopping and not asking:
-                    asking = asyncio.create_task(self._ask_to_stop(seen, name_of(seen.pod)))
+                    asking = asyncio.create_task(keeper.ask_to_stop(seen, name_of(seen.pod)))
                 await seen.next_change(lost_at and lost_at - time.monotonic())
         finally:
             if asking:
                 asking.cancel()
-
-    async def _ask_to_stop(self, seen: Sighting, pod: str) -> None:
-        """Deleting it would do, but its log and its exit code would go with it."""
-        try:
-            await self._run(saying("stop"))
-        except OSError:
-            if seen.pod and not is_over(seen.pod):
-                seen.site.remove("Pod", pod)
 
     async def _collect(self, seen: Sighting) -> Ending:
         report, problem = report_in(seen.pod), ""
@@ -255,8 +246,8 @@ class PodTask:
                 problem = str(failure)
         if "began" in report and not self.notes.began_at:
             self.notes.began_at = min(report["began"], time.time())
-        is_suspended = seen.was_suspended or bool(not seen.pod and seen.job and seen.job["spec"].get("suspend"))
-        facts = (seen.pod, seen.node, seen.job, self.member.index, is_suspended)
+        was_suspended = seen.was_suspended or (not seen.pod and is_suspended(seen.job))
+        facts = (seen.pod, seen.node, seen.job, self.member.index, was_suspended)
         ending = ending_from(*facts, report, self._scribe.last_output, time.time())
         if ending.cause in ("lost", "displaced") and self.is_stopping:
             ending = replace(ending, cause="stopped", explanation="")
@@ -266,20 +257,6 @@ class PodTask:
             if ending.cause == "exited" and not ending.code:
                 return Ending(KILLED, "lost", ending.at, gone)
         return ending
-
-    async def _run(self, arguments: tuple[str, ...]) -> bytes:
-        """In its keeper. Raises OSError."""
-        assert self._seen is not None
-        try:
-            async with asyncio.timeout(_EXEC_SECONDS):
-                code, output = await self._seen.site.api.run(self.notes.pod or "", KEEPER, arguments)
-        except ClusterError as error:
-            raise (ConnectionError if error.is_passing else OSError)(str(error)) from None
-        except TimeoutError:
-            raise ConnectionError("Its pod does not answer.") from None
-        if code:
-            raise OSError(f"A command in its pod exited with code {code}.")
-        return output
 
     async def say(self, line: str) -> None:
         await asyncio.to_thread(self._scribe.write, f"{line}\n")
