@@ -16,6 +16,11 @@ def names_in(folder: Path) -> list[str]:
         return []
 
 
+def is_a_folder(path: Path) -> bool:
+    """And not a link to one."""
+    return not path.is_symlink() and path.is_dir()
+
+
 def sync(path: Path) -> None:
     """A file's content, or a folder's names, reach the disk."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -13,19 +13,16 @@ from stoker.core.cluster.slices import cards_held
 from stoker.core.cost.bills import PoolBills
 from stoker.core.gpus.shared_cards import Sighting, shared_cards
 from stoker.core.pods.billing import Held, Scene, cluster_bills, nodes_for
-from stoker.core.pods.draft import Draft, Part
 from stoker.core.pods.writing import written
 from stoker.manifests.own_pods import pod_of
 from stoker.pools.kubernetes.api import ClusterError, Object
 from stoker.pools.kubernetes.census import Census
-from stoker.pools.kubernetes.models.drafting import CARD
+from stoker.pools.kubernetes.models.drafting import CARD, WITH_ONE_GPU
 from stoker.pools.kubernetes.pods.surroundings import surroundings_of
 from stoker.pools.kubernetes.sites import Site
 from stoker.pools.kubernetes.supplies import Supplies
 from stoker.spec.pool import KubernetesPoolSpec
-from stoker.spec.workload import WorkloadSpec
 
-_ASKING = Draft("", "", "", WorkloadSpec(), (Part("main", "image", gpus=1),))
 _LOOK_SECONDS = 2  # at what is in memory
 _REOPEN_SECONDS = 600
 
@@ -103,7 +100,7 @@ class Bills:
     def _nodes_for(self, name: str, site: Site) -> list[Node]:
         pool, cluster = self._supplies.pools[name], surroundings_of(site).empty_cluster()
         if (known := self._selected.get(name)) is None or known[0] != (pool, cluster):
-            nodes = nodes_for(pool, pod_of(written(_ASKING, pool, [])), cluster) if cluster else []
+            nodes = nodes_for(pool, pod_of(written(WITH_ONE_GPU, pool, [])), cluster) if cluster else []
             known = self._selected[name] = (pool, cluster), nodes
         return known[1]
 

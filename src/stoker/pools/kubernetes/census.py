@@ -38,8 +38,7 @@ class Census:
 
 
 async def _others_on(site: Site, node: str) -> list[Room]:
-    there = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
-    found = await site.api.find("Pod", f"{OWNER}!={site.owner}", there, everywhere=True)
+    found = await site.api.pods_on(node, f"{OWNER}!={site.owner}")
     return [tenant_of(pod).needs for pod in found if _has_devices(pod)]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 
+from stoker.background import Background
 from stoker.core.cost.bills import PoolBills
 from stoker.core.gpus.cards import Card
 from stoker.pools.interface import Blueprint, Inspector, Observer, PoolsInUse, ScheduledBuild, StartFailed, Survivor
@@ -35,7 +36,7 @@ class Clusters(Place):
         self.tasks = PodTasks(supplies)
         self._bills = Bills(supplies, self.models.sightings)
         self._janitor: Janitor | None = None
-        self._clearing: list[asyncio.Task[None]] = []
+        self._clearing = Background()
 
     def set_pools(self, pools: Mapping[str, PoolSpec]) -> None:
         clusters = {name: pool for name, pool in pools.items() if isinstance(pool, KubernetesPoolSpec)}
@@ -69,7 +70,7 @@ class Clusters(Place):
 
         def on_open(site: Site) -> None:
             if site not in reached:
-                self._clearing.append(asyncio.create_task(self._discard_survivors(site, on_problem)))
+                self._clearing.start(self._discard_survivors(site, on_problem))
 
         self._supplies.sites.each_used_before(on_open, lambda _: None)  # that has just been said
         return [each for site in reached for each in await self._survivors_in(site, on_problem)]
@@ -94,8 +95,7 @@ class Clusters(Place):
         self._supplies.leaves_pods = True
 
     async def close(self) -> None:
-        for task in self._clearing:
-            task.cancel()
+        self._clearing.cancel()
         await asyncio.gather(self._servers.close(), self.models.close(), self.tasks.close())
         if self._janitor:
             await self._janitor.look_for_the_last_time()

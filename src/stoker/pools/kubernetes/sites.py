@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from stoker.background import Background
 from stoker.core.pods.writing import ROLE, WORKLOAD
 from stoker.home import Storage
 from stoker.pools.kubernetes.api import ClusterError
@@ -32,7 +33,7 @@ class Sites:
         self._closing: dict[str, asyncio.Task[None]] = {}
         self._awaited: dict[str, list[Callable[[Site], None]]] = {}
         self._reached: asyncio.Task[list[Site]] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._retries = Background()
         self._is_closed = False
 
     @property
@@ -75,7 +76,7 @@ class Sites:
                 on_open(site)
             elif record.key in self._records:
                 if record.key not in self._awaited:
-                    self._start(self._keep_trying(record, on_problem))
+                    self._retries.start(self._keep_trying(record, on_problem))
                 self._awaited.setdefault(record.key, []).append(on_open)
         while self._unread:
             on_problem(self._unread.pop())
@@ -94,10 +95,10 @@ class Sites:
 
     async def close(self) -> None:
         self._is_closed = True
-        unfinished = [*self._tasks, *self._opening.values()]
-        for task in unfinished:
+        self._retries.cancel()
+        for task in (opening := list(self._opening.values())):
             task.cancel()
-        await asyncio.gather(*unfinished, *self._closing.values(), return_exceptions=True)
+        await asyncio.gather(self._retries.close(), *opening, *self._closing.values(), return_exceptions=True)
         await asyncio.gather(*(site.close() for site in self._open.values()))
         self._open.clear()
         await self._ledger.flush()
@@ -189,10 +190,6 @@ class Sites:
                 del self._records[site.key]
         finally:
             del self._closing[site.key]
-
-    def _start(self, work: Coroutine[None, None, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
 
 
 def _is_plainly_for(record: Record, pool: KubernetesPoolSpec) -> bool:

@@ -70,7 +70,10 @@ class Machines(Place):
                 self._owned[name].set_pool(pool)
             elif isinstance(pool, RentedPoolSpec):
                 self._cleared_before.discard(name)
-                self.rented[name].set_pool(pool) if name in self.rented else self._take_on(name, pool)
+                if name in self.rented:
+                    self.rented[name].set_pool(pool)
+                else:
+                    self._take_on(name, pool)
 
     async def survey(self, name: str, pool: PoolSpec) -> list[str]:
         if isinstance(pool, SshPoolSpec):

@@ -42,8 +42,13 @@ class Api:
                 return None
             raise
 
-    async def find(self, kind: str, labels: str = "", fields: str = "", everywhere: bool = False) -> list[Object]:
-        return (await list_all(self.connection, KINDS[kind], None if everywhere else self.namespace, labels, fields))[0]
+    async def find(self, kind: str, labels: str = "") -> list[Object]:
+        return (await list_all(self.connection, KINDS[kind], self.namespace, labels))[0]
+
+    async def pods_on(self, node: str, labels: str = "") -> list[Object]:
+        """Those of all namespaces that hold room there."""
+        fields = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+        return (await list_all(self.connection, KINDS["Pod"], None, labels, fields))[0]
 
     async def create(self, made: Object, dry_run: bool = False, mark: str = "") -> Object:
         kind, metadata, mark = KINDS[made["kind"]], made.get("metadata", {}), mark or secrets.token_hex(8)

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from stoker.core.pods.status import is_over
 from stoker.pools.kubernetes.api.connection import pauses
 from stoker.pools.kubernetes.api.errors import ClusterError
 from stoker.pools.kubernetes.api.kinds import KINDS, Object
@@ -86,7 +87,7 @@ def state_of(pod: Object | None, container: str) -> str:
     status = pod.get("status", {})
     statuses = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     state: Object = next((each.get("state", {}) for each in statuses if each["name"] == container), {})
-    if "terminated" in state or status.get("phase") in ("Succeeded", "Failed"):
+    if "terminated" in state or is_over(pod):
         return "ended"
     return "running" if "running" in state else "waiting"
 

@@ -166,8 +166,6 @@ class Site:
             return {**part, "metadata": {**metadata, "labels": {**(metadata.get("labels") or {}), OWNER: self.owner}}}
 
         made = owned(made)
-        if "name" not in made["metadata"]:  # with a name from the API, a lost answer could not be looked into
-            made["metadata"]["name"] = self.new_name(made["metadata"].pop("generateName", ""))
         if "template" in made.get("spec", {}):
             made["spec"] = {**made["spec"], "template": owned(made["spec"]["template"])}
         return made

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
+from stoker.core.pods.status import is_over
 from stoker.pools.kubernetes.api.connection import Connection, keep_alive
 from stoker.pools.kubernetes.api.dialling import Dialler
 from stoker.pools.kubernetes.api.door import Door, end_with_reset
@@ -83,7 +84,7 @@ class Tunnel:
 
     async def _directly(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         status = self.pod.get("status", {})
-        if not status.get("podIP") or status.get("phase") in ("Succeeded", "Failed"):  # it may be another's by now
+        if not status.get("podIP") or is_over(self.pod):  # it may be another's by now
             raise ConnectionRefusedError
         async with asyncio.timeout(_CONNECT_SECONDS):
             far_reader, far_writer = await asyncio.open_connection(status["podIP"], self._far_port, limit=_CHUNK)

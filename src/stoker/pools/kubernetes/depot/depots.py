@@ -1,11 +1,8 @@
 """Each site's depot."""
 
 import asyncio
-import hmac
-import os
-import secrets
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import partial
 
 from stoker.home import Storage
 from stoker.pod.depot.orders import Stock, parcel_of
@@ -13,25 +10,28 @@ from stoker.pools.interface import StartFailed
 from stoker.pools.kubernetes.depot.depot import Depot
 from stoker.pools.kubernetes.depot.housing import named_image, remove_depot, runtime_image
 from stoker.pools.kubernetes.sites import Site
+from stoker.pools.kubernetes.tokens import Tokens
 from stoker.spec.pins import Pins
 from stoker.spec.pool import KubernetesPoolSpec
 
 __all__ = ["Depot", "Depots", "Stock", "runtime_image"]
-
-_KEY_BYTES = 32
 
 
 class Depots:
     def __init__(self, storage: Storage) -> None:
         self.pools: dict[str, KubernetesPoolSpec] = {}  # as they are applied now
         self._storage = storage
+        self._tokens = Tokens(storage.root / "depot.key")
         self._depots: dict[Site, Depot] = {}
         self._askers: dict[Site, dict[tuple[str | None, str | None], KubernetesPoolSpec]] = {}
 
     def of(self, site: Site, pool: KubernetesPoolSpec) -> Depot:
         self._askers.setdefault(site, {})[pool.context, pool.namespace] = pool
         if site not in self._depots:
-            token = hmac.new(self._key, site.key.encode(), "sha256").hexdigest()
+            try:
+                token = self._tokens.of(site.key)
+            except OSError as error:
+                raise StartFailed(f"{self._tokens.key_file} can't be written or read: {error.strerror}.") from None
             self._depots[site] = depot = Depot(site, token, self._storage, partial(self._pools_in, site))
             if depot.has_a_pod:  # an earlier server's, for which pods may be waiting
                 depot.link.start()
@@ -57,17 +57,3 @@ class Depots:
         applied = [pool for _, pool in sorted(self.pools.items()) if (pool.context, pool.namespace) in askers]
         pools = [pool for pool in applied if named_image(pool)] or list(askers.values())
         return [pool for pool in pools if pool.storage] or pools
-
-    @cached_property
-    def _key(self) -> bytes:
-        """Tokens come from it, so the next server can use the same depot, and pods' passes stay good."""
-        file = self._storage.root / "depot.key"
-        try:
-            if not file.is_file() or file.stat().st_size != _KEY_BYTES:
-                with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as key:
-                    key.write(secrets.token_bytes(_KEY_BYTES))
-                    key.flush()
-                    os.fsync(key.fileno())
-            return file.read_bytes()
-        except OSError as error:
-            raise StartFailed(f"{file} can't be written or read: {error.strerror}.") from None

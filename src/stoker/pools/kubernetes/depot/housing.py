@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from stoker.core.holdup import Holdup
 from stoker.core.pods.belongings import quantity, secret_names
-from stoker.core.pods.status import condition, name_of, quoted, statuses
+from stoker.core.pods.status import condition, is_over, name_of, quoted, statuses
 from stoker.pools.interface import PodLost, StartFailed
 from stoker.pools.kubernetes.api import ClusterError, Object
 from stoker.pools.kubernetes.depot import objects
@@ -97,8 +97,7 @@ class Housing:
     def is_live(self, pod: Object) -> bool:
         metadata = self._site.pods.objects.get(name_of(pod), {}).get("metadata", {})
         is_ours = self.mark is not None and metadata.get("annotations", {}).get(MARK) == self.mark
-        has_ended = pod.get("status", {}).get("phase") in ("Failed", "Succeeded")
-        return is_ours and not has_ended and not metadata.get("deletionTimestamp")
+        return is_ours and not is_over(pod) and not metadata.get("deletionTimestamp")
 
     def has_failed(self, pod: Object) -> bool:
         return bool(_why_failing(self._site.pods.objects.get(name_of(pod), pod)))

@@ -18,6 +18,7 @@ CARD = "stoker.dev/card"
 MARK = "stoker.dev/settings"
 PATIENCE_SECONDS = 600  # with no word from a server. An outage of the API that lasts this long costs the pods
 GRACE_SECONDS = 5
+WITH_ONE_GPU = Draft("", "", "", WorkloadSpec(), (Part("main", "image", gpus=1),))  # to tell which nodes a pool has
 
 
 def for_one_replica(name: str, token: str, blueprint: Blueprint, pool: KubernetesPoolSpec) -> Draft:

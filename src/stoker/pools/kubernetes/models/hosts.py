@@ -9,9 +9,9 @@ from time import monotonic
 from stoker.core.pods.draft import Draft
 from stoker.pools.kubernetes.models.lookout import mark_of
 from stoker.pools.kubernetes.models.pod import AgentPod
-from stoker.pools.kubernetes.models.tokens import Tokens
 from stoker.pools.kubernetes.sites import Site
 from stoker.pools.kubernetes.supplies import Supplies
+from stoker.pools.kubernetes.tokens import Tokens
 from stoker.spec.pool import KubernetesPoolSpec
 
 

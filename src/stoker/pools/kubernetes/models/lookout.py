@@ -9,18 +9,15 @@ from pathlib import Path
 import msgspec
 
 from stoker.core.gpus.shared_cards import Sighting, footing_of
-from stoker.core.pods.draft import Draft, Part
 from stoker.core.pods.sighting import sighting
 from stoker.core.pods.writing import written
 from stoker.manifests.nodes import cluster_of
 from stoker.manifests.part import Part as Document
 from stoker.manifests.pods import read_pod
 from stoker.pools.kubernetes.api import Object
+from stoker.pools.kubernetes.models.drafting import WITH_ONE_GPU
 from stoker.pools.kubernetes.sites import Site
 from stoker.spec.pool import KubernetesPoolSpec
-from stoker.spec.workload import WorkloadSpec
-
-_ASKING = Draft("", "", "", WorkloadSpec(), (Part("main", "image", gpus=1),))
 
 
 def mark_of(pool: KubernetesPoolSpec) -> str:
@@ -49,7 +46,7 @@ class Lookout:
 
     def _look(self, site: Site, pool: KubernetesPoolSpec) -> Sighting:
         nodes = [Document({**node, "kind": "Node"}) for node in site.nodes.objects.values()]
-        pod = read_pod(Document(written(_ASKING, pool, [])["spec"]), [])
+        pod = read_pod(Document(written(WITH_ONE_GPU, pool, [])["spec"]), [])
         # Stoker itself lets a node pool shrink to zero, which must not send `auto` to the CPU.
         placing = msgspec.json.encode([pool.node_selector, pool.affinity], order="deterministic")
         reminder = self._folder / f"had-cards-{site.key}-{hashlib.sha256(placing).hexdigest()[:16]}"

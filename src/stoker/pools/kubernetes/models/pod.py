@@ -8,11 +8,10 @@ from time import monotonic
 
 from stoker.core.holdup import Holdup
 from stoker.core.pods.draft import Draft
-from stoker.core.pods.endings import Ending, imposed_on, is_node_lost
-from stoker.core.pods.status import node_of
+from stoker.core.pods.endings import Ending, imposed_on
 from stoker.pools.agents.agent import Agent, Refused
 from stoker.pools.interface import PodLost, StartFailed
-from stoker.pools.kubernetes.api import ClusterError, Object, Tunnel
+from stoker.pools.kubernetes.api import ClusterError, Tunnel
 from stoker.pools.kubernetes.models.drafting import PORT
 from stoker.pools.kubernetes.pods.launching import (
     EARLY_PAUSE,
@@ -21,6 +20,7 @@ from stoker.pools.kubernetes.pods.launching import (
     clear_away,
     ending,
     launch,
+    see_off,
     until_placed,
 )
 from stoker.pools.kubernetes.pods.seating import Seating
@@ -80,7 +80,7 @@ class AgentPod:
         self.task.cancel()
         if not is_left:
             clear_away(self.site, self.name)
-            self.task = asyncio.create_task(self._see_off())
+            self.task = asyncio.create_task(see_off(self.site, self.name))
         self._news.set()
         self._on_change(self)
 
@@ -171,15 +171,6 @@ class AgentPod:
         except (ClusterError, TimeoutError) as error:
             return str(error) or "Its API does not answer."
         return None
-
-    async def _see_off(self) -> None:
-        """If its node is lost before it has gone, nothing else would complete its deletion."""
-
-        def is_lost(pod: Object | None) -> bool:
-            return not pod or is_node_lost(pod, self.site.nodes.objects.get(node_of(pod)))
-
-        if await self.site.pods.until(self.name, is_lost):
-            clear_away(self.site, self.name)
 
     def _on_leaving(self) -> None:
         pod = self.site.pods.objects.get(self.name)

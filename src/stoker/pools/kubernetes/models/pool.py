@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from stoker.core.gpus.cards import Card, cards_in_pod
 from stoker.core.gpus.shared_cards import Sighting
-from stoker.core.pods.endings import ending_of, has_started, imposed_on
-from stoker.core.pods.status import node_of
 from stoker.pools.interface import Blueprint, Observer, ScheduledBuild, Survivor
 from stoker.pools.kubernetes.api import Object
 from stoker.pools.kubernetes.models import drafting
@@ -13,10 +11,10 @@ from stoker.pools.kubernetes.models.build import PodBuild, tag_of
 from stoker.pools.kubernetes.models.hosts import Hosts, Seat
 from stoker.pools.kubernetes.models.lookout import Lookout, mark_of
 from stoker.pools.kubernetes.models.sharing import Sharing
-from stoker.pools.kubernetes.models.tokens import Tokens
-from stoker.pools.kubernetes.pods.launching import clear_away
+from stoker.pools.kubernetes.pods.launching import clear_away, is_running
 from stoker.pools.kubernetes.sites import ROLE, Site
 from stoker.pools.kubernetes.supplies import Supplies
+from stoker.pools.kubernetes.tokens import Tokens
 from stoker.spec.pins import Pins
 
 
@@ -26,7 +24,7 @@ class PodModels:
         folder = supplies.storage.root / "agents"
         self._supplies = supplies
         self._lookout = Lookout(folder, self._publish)
-        self._hosts = Hosts(supplies, Tokens(folder), self._publish)
+        self._hosts = Hosts(supplies, Tokens(folder / "key"), self._publish)
         self._sharing = Sharing(supplies, self._lookout, self._hosts.shared)
 
     def mind_the_pools(self) -> None:
@@ -95,7 +93,7 @@ class PodModels:
     def _seat_for(self, site: Site, pod: Object) -> Seat | None:
         """If it runs, and is what this server would start."""
         notes = pod["metadata"].get("annotations", {})
-        if not has_started(pod) or imposed_on(pod) or ending_of(pod, site.nodes.objects.get(node_of(pod))):
+        if not is_running(site, pod):
             return None
         seats = (
             Seat(name, card, mark_of(pool))

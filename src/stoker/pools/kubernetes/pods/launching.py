@@ -9,9 +9,9 @@ from stoker.background import wait_at_most
 from stoker.core.holdup import Holdup
 from stoker.core.pods.belongings import claims_of, secret_names, secrets_of
 from stoker.core.pods.draft import Draft
-from stoker.core.pods.endings import Ending, has_started, imposed_on, is_node_lost
+from stoker.core.pods.endings import Ending, ending_of, has_started, imposed_on, is_node_lost
 from stoker.core.pods.quotas import why_over_quota
-from stoker.core.pods.status import name_of, node_of
+from stoker.core.pods.status import is_over, name_of, node_of
 from stoker.core.pods.unstarted import Failure
 from stoker.core.pods.writing import as_pod, labels_of, written
 from stoker.pools.interface import PodLost, StartFailed
@@ -93,14 +93,29 @@ async def ending(site: Site, name: str) -> Ending:
     return end
 
 
+def is_running(site: Site, pod: Object) -> bool:
+    """All of it, and with nothing that is about to end it."""
+    return has_started(pod) and not imposed_on(pod) and not ending_of(pod, site.nodes.objects.get(node_of(pod)))
+
+
+def has_lost_its_node(site: Site, pod: Object) -> bool:
+    return is_node_lost(pod, site.nodes.objects.get(node_of(pod)))
+
+
 def clear_away(site: Site, name: str, grace: float | None = None) -> None:
     """The pod of that name, if there is one, and the Secrets of the draft of that name."""
     if pod := site.pods.objects.get(name):
         # No kubelet would confirm the deletion. One that comes back ends what the API no longer has.
-        site.remove("Pod", name, 0 if is_node_lost(pod, site.nodes.objects.get(node_of(pod))) else grace)
+        site.remove("Pod", name, 0 if has_lost_its_node(site, pod) else grace)
     for secret in secret_names(name):
         if not pod or secret in str(pod["spec"]):
             site.remove("Secret", secret)
+
+
+async def see_off(site: Site, name: str) -> None:
+    """After `clear_away`. If its node is lost before it has gone, nothing else would complete its deletion."""
+    if await site.pods.until(name, lambda found: found is None or has_lost_its_node(site, found)):
+        clear_away(site, name)
 
 
 def over_quota(site: Site, pool: KubernetesPoolSpec, refusal: str, is_room_new: bool = False) -> Holdup:
@@ -127,7 +142,7 @@ async def _created(site: Site, pool: KubernetesPoolSpec, draft: Draft, on_holdup
 
     def on_pod(other: Object) -> None:
         nonlocal pause, left_at
-        if name_of(other) not in site.pods.objects or other.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+        if name_of(other) not in site.pods.objects or is_over(other):
             pause, left_at = _FIRST_PAUSE, monotonic()
             has_left.set()
 

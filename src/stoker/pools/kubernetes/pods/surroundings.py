@@ -80,8 +80,7 @@ class Surroundings:
                 self._may_ask_at = now + (_FRESH_SECONDS if error.is_passing else _FORBIDDEN_SECONDS)
 
     async def _others_on(self, node: str) -> tuple[Tenant, ...]:
-        site, there = self._site, f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
-        found = await site.api.find("Pod", fields=there, everywhere=True)
+        found = await self._site.api.pods_on(node)
         return tuple(tenant_of(pod) for pod in sorted(found, key=name_of) if not self._is_mirrored(pod))
 
     def _is_mirrored(self, pod: Object) -> bool:

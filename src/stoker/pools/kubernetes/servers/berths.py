@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 
 from stoker.background import Background
+from stoker.pools.kubernetes.pods.launching import see_off
 from stoker.pools.kubernetes.servers.pod import Pod
 from stoker.pools.kubernetes.servers.record import Record
 from stoker.pools.kubernetes.servers.server import PodBerth
@@ -37,4 +38,4 @@ class Berths:
     def _on_gone(self, berth: PodBerth) -> None:
         self._all.discard(berth)
         if not berth.is_left:
-            self._farewells.start(berth.running.see_off())
+            self._farewells.start(see_off(berth.running.site, berth.pod))

@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from stoker.core.diagnosis import Exit
-from stoker.core.pods.endings import Ending, ending_of, has_started, imposed_on, is_node_lost
-from stoker.core.pods.status import holds_room, node_of, statuses
+from stoker.core.pods.endings import Ending, imposed_on
+from stoker.core.pods.status import holds_room, statuses
 from stoker.host.health import Probe
 from stoker.host.running import Launch
 from stoker.pools.interface import PodLost, StartFailed
 from stoker.pools.kubernetes.api import Object
-from stoker.pools.kubernetes.pods.launching import clear_away, ending
+from stoker.pools.kubernetes.pods.launching import clear_away, ending, has_lost_its_node, is_running
 from stoker.pools.kubernetes.servers.logs import Logs
 from stoker.pools.kubernetes.servers.record import Record
 from stoker.pools.kubernetes.servers.ways import Ways
@@ -78,11 +78,6 @@ class Pod:
             self._bookmark.unlink(missing_ok=True)
             self._end(Ending(None, "was stopped"))
 
-    async def see_off(self) -> None:
-        """After `stop`. If its node is lost before it has gone, nothing else would complete its deletion."""
-        if await self.site.pods.until(self.name, lambda found: found is None or self._is_lost(found)):
-            clear_away(self.site, self.name)
-
     async def leave(self) -> None:
         self.ways.close()
         if self._logs:
@@ -120,9 +115,4 @@ class Pod:
         return found is None or not holds_room(found) or self._is_lost(found)
 
     def _is_lost(self, found: Object | None) -> bool:
-        return found is not None and is_node_lost(found, self.site.nodes.objects.get(node_of(found)))
-
-
-def is_running(site: Site, pod: Object) -> bool:
-    """All of it, and with nothing that is about to end it."""
-    return has_started(pod) and not imposed_on(pod) and not ending_of(pod, site.nodes.objects.get(node_of(pod)))
+        return found is not None and has_lost_its_node(self.site, found)

@@ -7,10 +7,9 @@ from stoker.core.pods.belongings import secret_names
 from stoker.pools.interface import Blueprint, Observer, ScheduledBuild, Server, StartFailed, Survivor
 from stoker.pools.kubernetes.api import ClusterError, Object
 from stoker.pools.kubernetes.images import PodImages
-from stoker.pools.kubernetes.pods.launching import clear_away
+from stoker.pools.kubernetes.pods.launching import clear_away, is_running
 from stoker.pools.kubernetes.servers.berths import Berths
 from stoker.pools.kubernetes.servers.build import ServerBuild
-from stoker.pools.kubernetes.servers.pod import is_running
 from stoker.pools.kubernetes.servers.record import SERVER, Record, record_of
 from stoker.pools.kubernetes.sites import ROLE, Site
 from stoker.pools.kubernetes.supplies import Supplies

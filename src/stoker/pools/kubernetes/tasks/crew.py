@@ -13,8 +13,7 @@ import msgspec
 from stoker.background import Background
 from stoker.core.holdup import Holdup
 from stoker.core.masking import Mask
-from stoker.core.pods.endings import is_node_lost
-from stoker.core.pods.status import name_of, node_of
+from stoker.core.pods.status import name_of
 from stoker.core.runs.gangs import patience_with
 from stoker.core.wording import counted
 from stoker.files import remove_folder
@@ -22,7 +21,7 @@ from stoker.pod.task.messages import Report
 from stoker.pools.interface import StartFailed
 from stoker.pools.kubernetes.api import ClusterError, Object
 from stoker.pools.kubernetes.images import PodImages
-from stoker.pools.kubernetes.pods.launching import clear_away
+from stoker.pools.kubernetes.pods.launching import clear_away, has_lost_its_node
 from stoker.pools.kubernetes.sites import Site
 from stoker.pools.kubernetes.supplies import Supplies
 from stoker.pools.kubernetes.tasks.billing import TaskBill
@@ -237,7 +236,7 @@ def remove_crew(site: Site, name: str, jobs: Sequence[str], has_a_service: bool,
         site.remove("Job", job)
         clear_away(site, job)
     for pod in [each for each in site.pods.objects.values() if each["metadata"]["labels"].get(CREW) == name]:
-        if is_node_lost(pod, site.nodes.objects.get(node_of(pod))):  # no kubelet would confirm its deletion
+        if has_lost_its_node(site, pod):  # no kubelet would confirm its deletion
             site.remove("Pod", name_of(pod), 0)
     if has_a_service:
         site.remove("Service", name)

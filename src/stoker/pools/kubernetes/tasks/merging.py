@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from stoker.files import remove_folder
+from stoker.files import is_a_folder, remove_folder
 from stoker.pod.task.messages import MANIFEST, Manifest, Report
 
 
@@ -18,9 +18,9 @@ def merge(parcel: Path, kept: Mapping[str, str]) -> Report:
     for parts in (PurePosixPath(name).parts for name in sorted(manifest["removed"], reverse=True)):
         if len(parts) > 1 and parts[0] in kept and (path := _within(Path(kept[parts[0]]), parts[1:])):
             with suppress(OSError):  # a folder stays if another rank has put something in it
-                path.rmdir() if _is_a_folder(path) else path.unlink()
+                path.rmdir() if is_a_folder(path) else path.unlink()
     for name, target in kept.items():
-        if _is_a_folder(parcel / name):
+        if is_a_folder(parcel / name):
             os.makedirs(target, exist_ok=True)
             _move_into(parcel / name, Path(target))
     return manifest["report"]
@@ -31,7 +31,7 @@ def replace_file(folder: Path, name: str, data: bytes) -> None:
     *folders, last = PurePosixPath(name).parts
     for part in folders:
         (folder := folder / part).mkdir(exist_ok=True)
-        if not _is_a_folder(folder):
+        if not is_a_folder(folder):
             return
     unfinished = folder / f".{secrets.token_hex(8)}"
     try:
@@ -49,7 +49,7 @@ def _manifest_in(parcel: Path) -> Manifest:
 
 
 def _within(root: Path, parts: tuple[str, ...]) -> Path | None:
-    are_folders = (_is_a_folder(root.joinpath(*parts[:depth])) for depth in range(1, len(parts)))
+    are_folders = (is_a_folder(root.joinpath(*parts[:depth])) for depth in range(1, len(parts)))
     return root.joinpath(*parts) if ".." not in parts and all(are_folders) else None
 
 
@@ -58,20 +58,16 @@ def _move_into(source: Path, target: Path) -> None:
     while pairs:
         source, target = pairs.pop()
         for entry in list(source.iterdir()):
-            if _is_a_folder(entry) and _is_a_folder(target / entry.name):
+            if is_a_folder(entry) and is_a_folder(target / entry.name):
                 pairs.append((entry, target / entry.name))
                 continue
-            if _is_a_folder(entry) or _is_a_folder(target / entry.name):
+            if is_a_folder(entry) or is_a_folder(target / entry.name):
                 _remove(target / entry.name)
             entry.replace(target / entry.name)
 
 
 def _remove(path: Path) -> None:
-    if _is_a_folder(path):
+    if is_a_folder(path):
         remove_folder(path)
     else:
         path.unlink(missing_ok=True)
-
-
-def _is_a_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()

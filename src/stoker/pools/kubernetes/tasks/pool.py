@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
+from stoker.background import Background
 from stoker.core.gpus.cards import Card
 from stoker.core.pods.status import name_of
 from stoker.core.pods.writing import ROLE
@@ -30,7 +31,7 @@ class PodTasks:
         self._root = supplies.storage.tasks / ".crews"
         self._crews: dict[str, Crew] = {}
         self._forming: dict[str, tuple[Crew, list[tuple[PodBench, Order]]]] = {}  # by gang
-        self._sweeps: set[asyncio.Task[None]] = set()
+        self._sweeps = Background()
 
     async def prepare(self, spec: TaskSpec, blueprint: Blueprint, cards: list[Card], observer: Observer) -> Workbench:
         site, _ = await self._supplies.place_of(blueprint, observer)
@@ -56,16 +57,16 @@ class PodTasks:
         def on_open(site: Site) -> None:
             if not sites[site.key].done():
                 sites[site.key].set_result(site)
-                self._sweeps.add(asyncio.create_task(self._remove_strays(site)))
+                self._sweeps.start(self._remove_strays(site))
 
         self._supplies.sites.each_used_before(on_open, on_problem)
         return {task.id: task for crew in self._crews.values() for task in crew.tasks}
 
     async def close(self) -> None:
         """Its tasks go on."""
-        for sweep in self._sweeps:
-            sweep.cancel()
-        await asyncio.gather(*(crew.close() for crew in self._crews.values()), *self._sweeps, return_exceptions=True)
+        await asyncio.gather(
+            self._sweeps.close(), *(crew.close() for crew in self._crews.values()), return_exceptions=True
+        )
 
     def _enlist(self, bench: PodBench, order: Order) -> Task:
         gang, key = order.gang, order.gang.id if order.gang else order.id

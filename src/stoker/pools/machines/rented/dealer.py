@@ -94,9 +94,8 @@ class Dealer:
             self._tracker.note(seen_at=None, changed_at=self._means.clock())
             self._records.amend(asked_at=self._means.clock() if fault is Fault.UNSURE else doubt)
             if fault is Fault.CAPACITY or self._records.tenancy.asked_at is None:
-                self._tracker.give_order(
-                    "delete"
-                )  # the token is spent, though an earlier call with it may yet make one
+                # The token is spent, though an earlier call with it may yet make one.
+                self._tracker.give_order("delete")
             if fault is not Fault.CAPACITY:
                 raise
             self._tracker.lack_capacity(intent.zone, str(error))

@@ -54,9 +54,7 @@ class Give(Call[list[Slice], None]):
 @dataclass(frozen=True)
 class Contents:
     entries: list[Entry]
-    unfinished: list[bytes] = field(
-        default_factory=list
-    )  # being written or changing, or cut short when a task was stopped
+    unfinished: list[bytes] = field(default_factory=list)  # being written or changing, or cut short by a stop
     is_in_use: bool = False  # by a task that runs
 
 

@@ -131,9 +131,9 @@ class Errands:
         if time.monotonic() < killed_at:
             torn[errand.task.id] = cut_short
 
-    async def _writers(self, key: str | None) -> set[bytes]:
+    async def _writers(self, key: str) -> set[bytes]:
         with suppress(OSError, StartFailed):
-            return set(await self._borrowed.unfinished(key) if key else ())
+            return set(await self._borrowed.unfinished(key))
         return set()
 
     async def _begin(self, bench: Bench, call: calls.Begin) -> list[int]:

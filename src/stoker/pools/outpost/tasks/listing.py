@@ -11,6 +11,7 @@ from typing import Literal
 
 import msgspec
 
+from stoker.files import is_a_folder
 from stoker.snapshots.listing import files_under
 
 _LONG_UNTOUCHED, _SETTLED = 600, 5  # seconds
@@ -69,10 +70,6 @@ def being_written(root: Path, entries: Iterable[Entry]) -> list[bytes]:
     now = time.time()
     ages = ((entry, now - entry.modified / 1e9) for entry in entries if entry.kind == "file")
     return [entry.name for entry, age in ages if age < _LONG_UNTOUCHED and _has_a_writer(entry.path_in(root), age)]
-
-
-def is_a_folder(path: Path) -> bool:
-    return not path.is_symlink() and path.is_dir()
 
 
 def _has_a_writer(path: Path, age: float) -> bool:

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from stoker.files import remove_folder, sync
+from stoker.files import is_a_folder, remove_folder, sync
 from stoker.host.remote.disk import require_room
-from stoker.pools.outpost.tasks.listing import Entry, file_entry, is_a_folder
+from stoker.pools.outpost.tasks.listing import Entry, file_entry
 
 _BATCH_BYTES, _BATCH_FILES = 4 << 20, 500
 
