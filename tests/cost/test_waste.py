@@ -122,6 +122,12 @@ def test_a_share_keeps_its_type_and_no_time_is_counted_twice():
     assert sum(each.time.seconds for each in found) < 24 * 3600
 
 
+def test_a_platforms_machine_with_no_cards_and_no_price_is_not_said_to_start_again_and_again():
+    document = file_with(endpoints={"web": {"pool": "vertex", "gpu": 0}})
+    document["pools"]["vertex"] = {"kind": "vertex", "project": "acme-ml", "region": "us-central1"}
+    assert advice(document, spent("vertex", "web", price=None, starting=0, idle=0), cold_start=600) == []
+
+
 def test_repeated_starts_lead_to_a_sleep_that_idleness_does_not_undo():
     before, entries = file_with(endpoints={"web": {"sleep_after": "10s"}}), spent("local", "web", starting=9, idle=1)
     found, after = followed(before, entries, cold_start=40)

@@ -170,7 +170,7 @@ def _whole_card(case: _Case, spec: EndpointSpec, cards: Sequence[Card], time: Ti
 
 def _starts(case: _Case, spec: EndpointSpec) -> Iterator[Finding]:
     starting, start = case.usage[Use.STARTING], case.holder.cold_start_seconds
-    is_repeated = start and starting.seconds >= _MANY_STARTS * start * case.holder.cards * spec.replicas.max
+    is_repeated = start and starting.seconds >= _MANY_STARTS * start * case.holder.cards * spec.replicas.max > 0
     if not is_repeated or 2 * starting.size < case.usage.held.size or held_replicas(spec):
         return
     what = f"spent {math.floor(100 * starting.size / case.usage.held.size)}% of its time starting, again and again."
