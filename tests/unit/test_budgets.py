@@ -40,6 +40,13 @@ def test_guarantees_are_accepted_just_when_some_choice_of_cards_holds_them(wante
     assert not is_possible or holds(promises, homes)
 
 
+def test_like_cards_are_not_tried_in_every_combination():
+    cards = [Card(str(at), "L4", 24) for at in range(64)]
+    halves = [Promise(name, Need(frozenset(card.id for card in cards), 32), 1) for name in "abc"]
+    assert find_homes(halves, cards, {}, NOW) == Conflict(halves, None)
+    assert len({card for (home,) in find_homes(halves[:2], cards, {}, NOW).values() for card in home}) == 64
+
+
 def test_hours_that_overlap_only_while_one_zone_has_changed_its_clocks_are_found():
     london, new_york = parse_schedule("daily 08:00-14:00 Europe/London"), parse_schedule("daily 09:00-17:00 US/Eastern")
     conflict = find_homes([promise("a", 20, london), promise("b", 20, new_york)], CARDS[:1], {}, NOW)

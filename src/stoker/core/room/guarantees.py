@@ -1,7 +1,7 @@
 """Sets cards aside for the replicas that are kept running, so that each finds its room whenever its hours come."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from stoker.core.gpus.cards import Card
@@ -86,6 +86,16 @@ def _overlaps(promises: Sequence[Promise], now: float) -> dict[frozenset[Schedul
     return {schedules: at for schedules, at in seen.items() if not any(schedules < other for other in seen)}
 
 
+def _unlike_sets(cards: Sequence[str], count: int, likeness: Mapping[str, Hashable]) -> Iterator[Home]:
+    """In order, and only the first of those that differ in nothing but their twins, of which there may be billions."""
+    if not count:
+        yield ()
+    while 0 < count <= len(cards):
+        first, *rest = cards
+        yield from ((first, *others) for others in _unlike_sets(rest, count - 1, likeness))
+        cards = [card for card in rest if likeness[card] != likeness[first]]
+
+
 class _Packing:
     """A search for cards, largest replica first, that steps back from dead ends."""
 
@@ -142,7 +152,7 @@ class _Packing:
         usable = [home for home in preferred if len(home) == promise.need.count and set(home) <= set(fitting)]
         likeness = {card: (self._kind[card], tuple(self._left[card])) for card in fitting}
         tried = set()
-        for home in itertools.chain(usable, itertools.combinations(fitting, promise.need.count)):
+        for home in itertools.chain(usable, _unlike_sets(fitting, promise.need.count, likeness)):
             if (alike := tuple(sorted(likeness[card] for card in home))) not in tried:  # its twin would fail too
                 tried.add(alike)
                 yield home
