@@ -50,3 +50,5 @@ def test_a_task_that_is_not_served_is_never_guessed(config):
 def test_only_imports_that_nothing_could_have_influenced_are_done_in_the_base():
     source = b'"doc"\nimport os, torch.nn\nfrom transformers import pipeline\nos.environ["A"] = "1"\nimport numpy'
     assert leading_heavy_imports(source) == ("torch.nn", "transformers:pipeline")
+    for too_deep in (b"1+" * 20_000, b"-" * 20_000):  # the parser raises RecursionError and MemoryError
+        assert leading_heavy_imports(b"x = " + too_deep + b"1") == ()

@@ -102,7 +102,7 @@ def _predictor(file: Path) -> str | None:
             return None
         with warnings.catch_warnings(action="ignore"):
             body = ast.parse(file.read_bytes()).body
-    except (OSError, SyntaxError, ValueError, RecursionError):
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     classes = [node.name for node in body if isinstance(node, ast.ClassDef) and _has_predict(node.body)]
     return classes[-1] if classes else "predict" if _has_predict(body) else None  # a base class comes first

@@ -10,7 +10,7 @@ def leading_heavy_imports(source: bytes) -> tuple[str, ...]:
     """Only those before the file's first other statement, which might set a variable that a later import reads."""
     try:
         statements = ast.parse(source).body
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ()  # the worker shows it, with the line
     imports = []
     for statement in statements:

@@ -62,7 +62,7 @@ def _outside_modules(model: PythonModel) -> set[str]:
 
 def _imports(file: Path) -> Iterator[tuple[int, str]]:
     """Each one's count of leading dots, and its dotted name."""
-    with suppress(SyntaxError, ValueError):  # loading it will say what is wrong
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):  # loading it will say what is wrong
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
                 yield from ((0, alias.name) for alias in node.names)
