@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -6,9 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stoker.core.masking import Mask
+from stoker.home import Home
+from stoker.server.settings import remembered
 from stoker.spec.pins import Pins
 from stoker.store import logs, schema, tables
 from stoker.store.records import Changes, RevisionRecord, WorkloadRecord
+from stoker.store.store import Store
 
 
 def add_revision(database, number, status):
@@ -37,6 +41,30 @@ def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):
     with pytest.raises(schema.StoreError, match="stoker restore"):
         schema.connect(tmp_path / "stoker.db")
     assert (tmp_path / "stoker.db").read_text() == "not a database" * 99
+
+
+def test_a_damaged_page_is_refused_with_the_way_back(tmp_path):
+    with closing(schema.connect(path := tmp_path / "stoker.db")) as database:
+        (size,) = database.execute("PRAGMA page_size").fetchone()
+        (page,) = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'workloads'").fetchone()
+    with open(path, "r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+
+    async def read():
+        with closing(Store(path)) as store:
+            await store.run(tables.workloads)
+
+    with pytest.raises(schema.StoreError, match=r"malformed.*stoker restore --replace"):
+        asyncio.run(read())
+
+
+@pytest.mark.parametrize("text", ["null", '{"port": "8750"}', '{"disk_budget": 5}'])
+def test_settings_that_were_edited_wrongly_are_named(tmp_path, monkeypatch, text):
+    monkeypatch.setenv("STOKER_HOME", str(tmp_path))
+    (home := Home()).settings.write_text(text)
+    with pytest.raises(OSError, match=r"settings\.json is damaged"):
+        remembered(home)
 
 
 def test_history_is_bounded_and_failures_do_not_push_out_a_rollback():

@@ -97,7 +97,7 @@ class _Server:
         setup.home.publish(ServerAddress(listening.api_url(), control.tokens.local_token, listening.certificate))
         gc.freeze()  # full collections would otherwise walk every imported module while requests wait
         errand = asyncio.create_task(on_listening(control))
-        for task in (errand, *duties):
+        for task in (errand, serving_api, *duties):
             task.add_done_callback(self._stop_if_failed)
         await self._is_stopping.wait()
 
@@ -113,10 +113,10 @@ class _Server:
         await control.registry.close(self._drained(control))
         with suppress(StoreError):  # the next server catches up
             await control.meter.catch_up()
-        await asyncio.gather(pool.close(), serving_api)
+        await asyncio.gather(pool.close(), asyncio.wait([serving_api]))
         control.notices.close()
         control.journal.flush()
-        for task in (errand, *duties):
+        for task in (errand, serving_api, *duties):
             task.cancel()
             with suppress(asyncio.CancelledError):
                 await task

@@ -1,7 +1,8 @@
 """How a server is set up. Its home remembers that, so that a restart comes back at the same addresses."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
+from typing import get_type_hints
 
 from stoker.home import Home, write_private
 
@@ -28,12 +29,21 @@ class Settings:
 
 def remembered(home: Home) -> Settings:
     try:
-        stored = json.loads(home.settings.read_text())
+        return _read(json.loads(home.settings.read_text()))
     except FileNotFoundError:
         return Settings()
     except ValueError as error:
         raise OSError(f"{home.settings} is damaged ({error}); delete it and give the server's options again") from None
-    return Settings(**{field.name: stored[field.name] for field in fields(Settings) if field.name in stored})
+
+
+def _read(stored: object) -> Settings:
+    if not isinstance(stored, dict):
+        raise ValueError("it holds no settings")
+    kinds = get_type_hints(Settings)
+    known = {name: value for name, value in stored.items() if name in kinds}
+    if wrong := [name for name, value in known.items() if not isinstance(value, kinds[name])]:
+        raise ValueError(f"`{wrong[0]}` has the wrong type")
+    return Settings(**known)
 
 
 def remember(home: Home, settings: Settings) -> None:

@@ -32,8 +32,10 @@ class Store:
             try:
                 with self._database:
                     return query(self._database, *args, **kwargs)
-            except sqlite3.OperationalError as error:
-                raise StoreError(f"The server can't use its database: {error}. Check its disk.") from None
+            except sqlite3.DatabaseError as error:
+                if not (fix := _fix_for(error)):
+                    raise
+                raise StoreError(f"The server can't use its database: {error}. {fix}.") from None
 
         return asyncio.get_running_loop().run_in_executor(self._thread, transact)
 
@@ -64,8 +66,17 @@ class Store:
             with self._database:
                 for query in owed.values():
                     query(self._database)
-        except sqlite3.OperationalError:
+        except sqlite3.DatabaseError as error:
+            if not _fix_for(error):
+                raise
             self._owed.update(owed)
+
+
+def _fix_for(error: sqlite3.DatabaseError) -> str | None:
+    """None if the fault is the query's own."""
+    if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return "Stop it, and put a backup in its place with `stoker restore --replace`"
+    return "Check its disk" if isinstance(error, sqlite3.OperationalError) else None
 
 
 def _report(write: asyncio.Future[None]) -> None:
