@@ -131,7 +131,7 @@ def test_on_loopback_other_sites_pages_are_refused(stack):
 def test_tls_on_both_ports_and_a_login_from_another_home(stack, monkeypatch):
     authority, pem, ca = trustme.CA(), stack.folder / "server.pem", stack.folder / "ca.pem"
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
-    authority.cert_pem.write_to_path(ca)
+    ca.write_bytes("# Főtanúsítvány, as in a system's bundle\n".encode() + authority.cert_pem.bytes())
     assert "can't be used for TLS" in stack.run("server", "--tls-cert", str(ca), "--tls-key", str(ca), code=1)
     stack.start("--tls-cert", str(pem), "--tls-key", str(pem)).write_model(answer="'x' * instance")
     api, token = stack.address["url"], stack.client.create_token("laptop", "member")

@@ -27,7 +27,7 @@ class Client:
     def __init__(
         self, url: str | None = None, token: str | None = None, *, ca: str | os.PathLike[str] | None = None
     ) -> None:
-        self._transport = transport.find(url, token, Path(ca).read_text() if ca else None)
+        self._transport = transport.find(url, token, transport.read_certificates(Path(ca)) if ca else None)
         self._server: views.Server | None = None
 
     def apply(

@@ -3,10 +3,12 @@
 import http.client
 import json
 import os
+import re
 import ssl
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode, urlsplit
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 10
 _LOOK_SECONDS = 60
 _DOWNLOAD_SECONDS = 300  # of silence
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]*-----END CERTIFICATE-----")
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,21 @@ def find(url: str | None, token: str | None, certificate: str | None = None) -> 
     return Transport(ServerAddress(server.url, token or server.token, server.certificate), is_local=login is None)
 
 
+def read_certificates(file: Path) -> str:
+    """Without the text between them, which in a system's bundle is not ASCII, as `ssl` needs it to be."""
+    try:
+        text = file.read_text("ascii", errors="replace")
+    except OSError as error:
+        raise StokerError(f"{file} can't be read: {error.strerror}.", "tls") from None
+    found = "".join(f"{each}\n" for each in _CERTIFICATE.findall(text))
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found)
+    except (ssl.SSLError, ValueError):
+        fix = "Give one in PEM, which starts with -----BEGIN CERTIFICATE-----."
+        raise StokerError(f"{file} holds no certificate that can be read. {fix}", "tls") from None
+    return found
+
+
 def encode(value: object) -> bytes:
     def as_list(array: Any) -> Any:
         if not hasattr(array, "tolist"):
@@ -151,7 +169,8 @@ def encode(value: object) -> bytes:
 def _checked(url: str) -> str:
     with suppress(ValueError):
         parts = urlsplit(url.strip())
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isascii():
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme in ("http", "https") and host and parts.port != 0 and url.isascii():
             return parts.geturl().rstrip("/")
     raise StokerError(f"{url!r} is not a server's address. Write it as https://HOST:8751.", "bad_url")
 
