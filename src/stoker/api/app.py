@@ -58,9 +58,8 @@ def create_app(context: Context) -> FastAPI:
     app.state.context = context
     app.add_middleware(Guard, tokens=context.control.tokens, sessions=context.control.sessions)
     app.add_middleware(Dashboard)
-    for module in (workloads, runs, notebooks, machine, clouds, access, notices, cost, traffic):
-        app.include_router(module.router, prefix=PREFIX)
-    for module in (signing_in, screens, calling):
+    documented = (workloads, runs, notebooks, machine, clouds, access, notices, cost, traffic)
+    for module in (*documented, signing_in, screens, calling):
         app.include_router(module.router, prefix=PREFIX)
     app.router.add_websocket_route(f"{PREFIX}/workloads/{{name}}/exec", execute)
     for kind in (*_ANSWERS, MissingTrees, RequestValidationError, HTTPException):

@@ -10,7 +10,7 @@ from stoker import views
 from stoker.client.client import Client
 from stoker.client.errors import StokerError
 from stoker.snapshots.tree import Progress
-from stoker.spec.errors import Mistakes, SpecError
+from stoker.spec.errors import SpecError
 from stoker.spec.names import as_name
 
 _FILE = Path("stoker.yaml")
@@ -68,7 +68,7 @@ def _file_with(name: str) -> dict[str, Any] | None:
         if isinstance(section, dict) and name in section:
             raise StokerError(f"{_FILE} has mistakes.\n{error}", "mistakes") from None
         return None
-    except (Mistakes, SpecError):
+    except SpecError:
         return None
     return file.data if file and name in file.project.notebooks else None
 

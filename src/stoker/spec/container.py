@@ -11,7 +11,7 @@ from stoker.spec.packages import inside_project
 from stoker.spec.reading import fields, shapes
 from stoker.spec.reading.keys import Key, Keys
 from stoker.spec.reading.section import Section
-from stoker.spec.reading.values import BOOLEANS, read_list, read_text, refuse_too_many
+from stoker.spec.reading.values import BOOLEANS, matching, read_list, read_text, refuse_too_many
 from stoker.spec.serving import parse_route, read_args, read_run
 from stoker.spec.variables import refuse_variables_in_both
 from stoker.spec.volumes import Volume, read_volumes
@@ -46,10 +46,7 @@ def _parse_path(text: str) -> str:
     return inside_project(text.strip())
 
 
-def _parse_stage(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z][\w.-]{0,127}", text.strip(), re.ASCII):
-        raise SpecError(f"{shown(text)} is not the name of a stage. Give the word after AS in a FROM line.")
-    return text.strip()
+_parse_stage = matching(r"[A-Za-z][\w.-]{0,127}", "the name of a stage. Give the word after AS in a FROM line")
 
 
 def _read_capability(value: object) -> str:

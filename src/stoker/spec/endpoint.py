@@ -1,6 +1,5 @@
 """An endpoint: a model, a command, a container or a group of containers."""
 
-import re
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -12,7 +11,7 @@ from stoker.spec.container import (
     check_container,
     read_containers,
 )
-from stoker.spec.errors import Collector, SpecError, shown
+from stoker.spec.errors import Collector
 from stoker.spec.gpu import GpuRequest
 from stoker.spec.hours import HOURS_SLIPS, HoursKeys, check_hours
 from stoker.spec.model import (
@@ -26,6 +25,7 @@ from stoker.spec.model import (
 )
 from stoker.spec.reading import fields, shapes
 from stoker.spec.reading.keys import Key, Keys
+from stoker.spec.reading.values import matching
 from stoker.spec.replicas import MOST_REPLICAS, REPLICAS_KEYS, Replicas, read_replicas
 from stoker.spec.serving import parse_route, read_aliases
 from stoker.spec.sorts import Sort, refuse_strangers, sort_of
@@ -38,12 +38,9 @@ _REPLICAS = shapes.either(shapes.integer(1, MOST_REPLICAS), REPLICAS_KEYS.schema
 
 PORT_OF_ONE_REPLICA = "Replicas of a command can't share a fixed port. Leave it out, and listen on $PORT."
 ONLY_ON_DATABRICKS = "`serving_endpoint` names one in a Databricks workspace. Give it a `pool` of kind databricks."
-
-
-def _parse_serving_endpoint(text: str) -> str:
-    if not re.fullmatch(r"\w[\w-]{0,62}", text.strip(), re.ASCII):
-        raise SpecError(f"{shown(text)} is not a serving endpoint's name. Give the name alone, as in churn-model.")
-    return text.strip()
+_parse_serving_endpoint = matching(
+    r"\w[\w-]{0,62}", "a serving endpoint's name. Give the name alone, as in churn-model"
+)
 
 
 class EndpointSpec(HoursKeys, WorkloadSpec):

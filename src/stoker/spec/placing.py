@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stoker.spec.errors import Collector, SpecError, did_you_mean, shown
 from stoker.spec.reading import fields, shapes
 from stoker.spec.reading.keys import Key, Keys
-from stoker.spec.reading.values import read_list, read_text, refuse_too_many
+from stoker.spec.reading.values import matching, read_list, read_text, refuse_too_many
 
 _LABEL = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
 _SUBDOMAIN = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
@@ -23,16 +23,8 @@ class Toleration:
     seconds: int | None = None
 
 
-def parse_object_name(text: str) -> str:
-    if not re.fullmatch(_SUBDOMAIN, text.strip()):
-        raise SpecError(f"{shown(text)} is not a Kubernetes name. Use lower-case letters, digits, hyphens and dots.")
-    return text.strip()
-
-
-def parse_label_key(text: str) -> str:
-    if not re.fullmatch(f"(?:{_SUBDOMAIN}/)?{_LABEL}", text.strip(), re.ASCII):
-        raise SpecError(f"{shown(text)} is not a Kubernetes key. Write it as in sku or nvidia.com/gpu.")
-    return text.strip()
+parse_object_name = matching(_SUBDOMAIN, "a Kubernetes name. Use lower-case letters, digits, hyphens and dots")
+parse_label_key = matching(f"(?:{_SUBDOMAIN}/)?{_LABEL}", "a Kubernetes key. Write it as in sku or nvidia.com/gpu")
 
 
 def _parse_label_value(text: str) -> str:

@@ -6,7 +6,6 @@ import shlex
 from stoker.spec.errors import SpecError, shown
 from stoker.spec.reading.values import read_list, read_text
 
-_LONGEST_COMMAND = 64 << 10
 _MOST_ALIASES = 32
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
@@ -15,8 +14,8 @@ def read_run(value: object) -> str:
     if isinstance(value, list):
         raise SpecError("`run` is one shell line. Write it without brackets, as in `run: python app.py --port $PORT`.")
     line = read_text(value).strip()
-    if not line or "\0" in line or len(line) > _LONGEST_COMMAND:
-        raise SpecError(f"Give a shell line of up to {_LONGEST_COMMAND >> 10} KiB, as in `python app.py --port $PORT`.")
+    if not line or "\0" in line:
+        raise SpecError("Give a shell line, as in `python app.py --port $PORT`.")
     return check_spaces(line)
 
 

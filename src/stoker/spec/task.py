@@ -33,9 +33,12 @@ class TaskSpec(WorkloadSpec):
         return EndpointSpec.model_construct(**{key: getattr(self, key) for key in WorkloadSpec.model_fields})
 
 
+TASK_KEYS = TaskSpec.file_keys()
+
+
 def check_task(entries: Mapping[str, Any], values: dict[str, Any], found: Collector) -> None:
     """Also sets what is left out: a task has no card unless it asks for one."""
-    shared = {key: value for key, value in entries.items() if key in TaskSpec.file_keys()}
+    shared = {key: value for key, value in entries.items() if key in TASK_KEYS}
     refuse_strangers(Sort.CONTAINER if shared.keys() & {"image", "build"} else Sort.COMMAND, shared, found)
     check_container(shared, found)
     refuse_auto(values.setdefault("gpu", GpuRequest(count=0)), found)

@@ -16,6 +16,7 @@ from stoker.core.compat.model import Processor
 from stoker.facts.data import Pair, dotted
 from stoker.facts.frameworks import is_tied_to
 
+CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(?:-cu[0-9]+)?")
 _WHEEL = re.compile(r"(?:^|[/\s])([A-Za-z][\w.]*)-([0-9][\w.+!]*)-[^/\s]*\.whl")
 _LONGEST_LINE = 2000  # Python refuses to read a number of several thousand digits
 _USUAL_PYTHON = (3, 12)

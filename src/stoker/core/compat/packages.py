@@ -7,7 +7,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from stoker.core.compat.frameworks import cuda_of_label, tensorflow_builds
-from stoker.core.compat.installing import Install, Package, caps_on, packages_of
+from stoker.core.compat.installing import CUDA_RUNTIME, Install, Package, caps_on, packages_of
 from stoker.core.compat.model import PROCESSORS, Build, Processor
 from stoker.core.compat.torch_resolving import torch_for
 from stoker.facts.data import Numbers, Pair, dotted
@@ -16,7 +16,6 @@ from stoker.facts.frameworks import may_use_the_card, tensorflow_cuda
 TENSORFLOWS = ("tensorflow", "tensorflow-gpu", "tensorflow-cpu")
 NEEDS_A_TOOLKIT = "Without `[and-cuda]`, TensorFlow needs that CUDA and cuDNN to be installed beside it."
 _SUFFIX = re.compile(r"(?:^|-)cu(?:da)?(1[0-9])(x|[0-9])?(?:-|$)")  # cupy-cuda12x, cudf-cu12, jax[cuda12]
-_RUNTIME = re.compile(r"nvidia-cuda-runtime(?:-cu[0-9]+)?")
 
 
 def builds_of_install(install: Install, present: Pair | None = None) -> tuple[Build, ...]:
@@ -60,7 +59,7 @@ def _tensorflow(packages: Mapping[str, Package], processor: Processor) -> Build 
             build = replace(build, doubt=build.doubt or doubt)
     if name == "tensorflow-cpu" or (name == "tensorflow" and version < Version("1.15")):
         return replace(build, is_cpu=True)
-    has_cuda = "and-cuda" in package.extras or any(map(_RUNTIME.fullmatch, packages))
+    has_cuda = "and-cuda" in package.extras or any(map(CUDA_RUNTIME.fullmatch, packages))
     return build if has_cuda else replace(build, remark=NEEDS_A_TOOLKIT)
 
 
@@ -71,7 +70,7 @@ def _newest(package: Package, releases: Iterable[Pair]) -> Version | None:
 
 def _others(packages: Mapping[str, Package], with_libraries: bool) -> Iterator[Build]:
     by_major: dict[int, Build] = {}
-    has_runtime = any(map(_RUNTIME.fullmatch, packages))
+    has_runtime = any(map(CUDA_RUNTIME.fullmatch, packages))
     for name, package in packages.items():
         is_library = name.startswith("nvidia-")
         if name in ("torch", "torchvision", "torchaudio"):
@@ -87,7 +86,7 @@ def _others(packages: Mapping[str, Package], with_libraries: bool) -> Iterator[B
 
 def _cuda_of(name: str, package: Package) -> Numbers:
     pin = package.pin
-    if pin and _RUNTIME.fullmatch(name) and pin.major > 1:
+    if pin and CUDA_RUNTIME.fullmatch(name) and pin.major > 1:
         return pin.major, pin.minor
     label = re.search(r"cu[0-9]{3}", pin.local or "") if pin else None
     if label and (cuda := cuda_of_label(label[0])):

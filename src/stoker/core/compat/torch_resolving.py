@@ -7,7 +7,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from stoker.core.compat.frameworks import cuda_of_label, torch_build
-from stoker.core.compat.installing import Install, Package, caps_on, constraint_on
+from stoker.core.compat.installing import CUDA_RUNTIME, Install, Package, caps_on, constraint_on
 from stoker.core.compat.model import Build, Processor
 from stoker.facts.data import Pair, dotted
 from stoker.facts.frameworks import (
@@ -23,7 +23,6 @@ from stoker.facts.frameworks import (
 _COMPANIONS = ("torchvision", "torchaudio")
 _LABEL = re.compile(r"/(?:whl|torch|pytorch[\w-]*)/(?:nightly/|test/)?(cpu|xpu|cu[0-9]{2,3}|rocm[0-9.]*)(?![\w.-])")
 _DEFAULT_INDEX = re.compile(r"//pypi\.(?:python\.)?org/")
-_RUNTIME = re.compile(r"nvidia-cuda-runtime(?:-cu[0-9]+)?")
 _NEWEST_OF_ALL = "With --extra-index-url, pip takes the newest torch of all indexes, which is the default index's."
 
 
@@ -63,7 +62,7 @@ def _allowed(torch: Package, packages: Mapping[str, Package], install: Install) 
             in_step = [each for each in versions if _admits(packages[name], companion_release(name, _release(each)))]
             versions = in_step or versions
     # A torch that depends on one runtime can't be installed beside another.
-    runtimes = [each.pin for name, each in packages.items() if _RUNTIME.fullmatch(name) and each.pin]
+    runtimes = [each.pin for name, each in packages.items() if CUDA_RUNTIME.fullmatch(name) and each.pin]
     cudas = {_release(each) for each in runtimes}
     return [each for each in versions if torch_defaults().get(_release(each)) in cudas] or versions
 
@@ -110,7 +109,7 @@ def _held_back(version: Version, packages: Mapping[str, Package], bringers: list
         if name in packages and packages[name].versions and not _admits(packages[name], (99, 0))
         if not _admits(packages[name], companion_release(name, _release(version)))
     ]
-    if not any(map(_RUNTIME.fullmatch, packages)):  # that pin has been followed
+    if not any(map(CUDA_RUNTIME.fullmatch, packages)):  # that pin has been followed
         pinning += caps_on("torch", packages)
     if pinning:
         return f"{pinning[0]} may hold torch to an older release. Pin torch to be sure."

@@ -48,9 +48,8 @@ class Steps:
     retire: tuple[int, ...] = ()  # positions among the snapshot's replicas
     hung: tuple[int, ...] = ()
     until: float = math.inf  # nothing more to do before this, unless a request is held or a replica changes
-    most: int | None = (
-        None  # what is left of the snapshot's. A replica that sleeps is lost to it; one that crashes is not
-    )
+    # What is left of the snapshot's. A replica that sleeps is lost to it; one that crashes is not.
+    most: int | None = None
 
 
 def decide(snapshot: Snapshot, now: float) -> Steps:

@@ -7,6 +7,7 @@ from typing import Any
 from stoker.core import platforms
 from stoker.core.machines.offers import fits, offers
 from stoker.core.pods.objections import Objection, Weight
+from stoker.core.pods.writing import literal
 from stoker.core.wording import format_figure
 from stoker.facts.machines import machine_named
 from stoker.spec.choices import Ipc, Platform
@@ -81,9 +82,9 @@ def container_of(spec: EndpointSpec, image: str) -> dict[str, Any]:
     args = platforms.SAGEMAKER_ARGUMENTS if is_sagemakers and spec.args is None and not command else spec.args or ()
     container = {
         "imageUri": image,
-        "command": list(map(_literal, command)),
-        "args": list(map(_literal, args)),
-        "env": [{"name": name, "value": _literal(value)} for name, value in env.items() if value],
+        "command": list(map(literal, command)),
+        "args": list(map(literal, args)),
+        "env": [{"name": name, "value": literal(value)} for name, value in env.items() if value],
         "ports": [{"containerPort": port}],
         "healthRoute": platforms.health_route(spec) or spec.env.get("AIP_HEALTH_ROUTE") or "/health",
         "predictRoute": predict_route(spec),
@@ -95,11 +96,6 @@ def container_of(spec: EndpointSpec, image: str) -> dict[str, Any]:
 def predict_route(spec: EndpointSpec) -> str:
     usual = "/invocations" if spec.platform is Platform.SAGEMAKER else "/predict"
     return spec.env.get("AIP_PREDICT_ROUTE", usual) if spec.is_server else usual
-
-
-def _literal(text: str) -> str:
-    """Vertex AI expands $(NAME), and makes one $ of two."""
-    return text.replace("$", "$$") if "$(" in text or "$$" in text else text
 
 
 def refusals_of(spec: EndpointSpec | TaskSpec, pool: VertexPoolSpec) -> list[Objection]:

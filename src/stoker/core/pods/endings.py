@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from stoker.core.diagnosis import Exit, describe_ending, likely_cause
 from stoker.core.pods.draft import Object
-from stoker.core.pods.status import condition, node_of, quoted, statuses
+from stoker.core.pods.status import condition, init_statuses, node_of, quoted, statuses
 
 _DISRUPTIONS = {
     "PreemptionByScheduler": "was preempted by a pod of higher priority",
@@ -90,9 +90,7 @@ def _lost(pod: Object) -> Ending:
 
 def _first_to_end(pod: Object) -> tuple[str, Object] | None:
     """An init container counts only if it has failed."""
-    lasting = {each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy")}
-    first = [each for each in statuses(pod, "initContainerStatuses") if each["name"] not in lasting]
-    ends = [(each["name"], end) for each in first if (end := _end(each)) and end.get("exitCode")]
+    ends = [(each["name"], end) for each in init_statuses(pod) if (end := _end(each)) and end.get("exitCode")]
     ends = ends or [(each["name"], end) for each in statuses(pod) if (end := _end(each))]
     return min(ends, key=lambda each: (each[1].get("finishedAt") or "~", not each[1].get("exitCode")), default=None)
 

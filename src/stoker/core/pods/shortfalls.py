@@ -1,7 +1,7 @@
 """Which of this server's pods stand between a pending one and a node."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from stoker.core.cluster.nodes import Node, Room, Tenant
@@ -60,14 +60,12 @@ def prospect_without_nodes(pod: Pod, own: Sequence[Own], resource: str, said: st
 def prospect_among(groups: Sequence[Sequence[Own]], resource: str, lacking: int) -> Prospect:
     """Where so many GPUs have to be given up within any one of the groups."""
 
-    def held(pods: Iterator[Own]) -> int:
+    def held(pods: Iterable[Own]) -> int:
         return sum(each.tenant.needs.get(resource, 0) for each in pods)
 
     if any(held(each for each in group if each.is_going) >= lacking for group in groups):
         return Prospect(is_being_cleared=True)
-    return Prospect(
-        tuple(Shortfall(lacking, _gpus(group, resource)) for group in groups if held(iter(group)) >= lacking)
-    )
+    return Prospect(tuple(Shortfall(lacking, _gpus(group, resource)) for group in groups if held(group) >= lacking))
 
 
 def nodes_lacking(resource: str, said: str) -> int:

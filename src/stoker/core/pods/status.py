@@ -27,6 +27,12 @@ def is_over(pod: Object) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
+def init_statuses(pod: Object) -> list[Object]:
+    """Without those of sidecars, which keep running."""
+    sidecars = {each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy")}
+    return [each for each in statuses(pod, "initContainerStatuses") if each["name"] not in sidecars]
+
+
 def holds_room(pod: Object) -> bool:
     return bool(node_of(pod)) and not is_over(pod)
 

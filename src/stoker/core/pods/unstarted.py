@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stoker.core.holdup import Holdup
 from stoker.core.pods.draft import Object
 from stoker.core.pods.events import last_said
-from stoker.core.pods.status import quoted, statuses
+from stoker.core.pods.status import init_statuses, quoted, statuses
 from stoker.core.pods.unplaced import STARTING
 
 TROUBLE_SECONDS = 45  # a kubelet has tried three times by then
@@ -113,6 +113,4 @@ def _is_of_the_node(event: Object) -> bool:
 
 
 def _is_being_filled(pod: Object) -> bool:
-    sidecars = {each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy")}
-    first = (each for each in statuses(pod, "initContainerStatuses") if each["name"] not in sidecars)
-    return any("running" in each.get("state", {}) for each in first)
+    return any("running" in each.get("state", {}) for each in init_statuses(pod))

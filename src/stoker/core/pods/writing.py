@@ -108,7 +108,7 @@ def _variables(part: Part, draft: Draft, pool: KubernetesPoolSpec) -> list[Objec
 
 
 def literal(text: str) -> str:
-    """A kubelet expands $(NAME), and makes one $ of two."""
+    """A kubelet expands $(NAME), and makes one $ of two. So does Vertex AI."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 

@@ -22,6 +22,21 @@ class Allowance:
     endpoints: float = 0  # what theirs could hold at once
     in_clusters: int = 0  # what their runs and notebooks hold or have asked for there
 
+    def is_exceeded_by(self, cards: float) -> bool:
+        return _exceeds(self.endpoints + cards, self.limit)
+
+    def refusal(self, owner: str, cards: float) -> Waiting:
+        """For a request that exceeds it with none of the owner's other runs beside it."""
+        cause = f"with their endpoints, it would make {self.endpoints + cards:.3g}"
+        fix = "Ask for less, remove an endpoint, or ask an admin for more"
+        return Waiting(f"{self._room_of(owner)}: {cause}. {fix}", is_blocked=True)
+
+    def wait(self, owner: str, after: str) -> Waiting:
+        return Waiting(f"{self._room_of(owner)}, after {after}")
+
+    def _room_of(self, owner: str) -> str:
+        return f"room within {owner}'s GPU limit of {self.limit:g}"
+
 
 def require_possible(request: Request, cards: Sequence[Card], limit: float | None) -> None:
     if not fits_empty(request.needs, cards):
@@ -53,15 +68,13 @@ class Spending:
     def obstacle(self, request: Request) -> Waiting | None:
         if (allowance := self._allowances.get(request.owner)) is None:
             return None
-        cards, others = allowance.endpoints + cards_in(request, self._capacities), self._requests[request.owner]
-        within = f"room within {request.owner}'s GPU limit of {allowance.limit:g}"
-        if _exceeds(cards, allowance.limit):
-            cause = f"with their endpoints, it would make {cards:.3g}"
-            return Waiting(f"{within}: {cause}. Ask for less, remove an endpoint, or ask an admin for more", True)
+        cards, others = cards_in(request, self._capacities), self._requests[request.owner]
+        if allowance.is_exceeded_by(cards):
+            return allowance.refusal(request.owner, cards)
         cards += allowance.in_clusters + sum(cards_in(other, self._capacities) for other in others.values())
-        if _exceeds(cards, allowance.limit):
+        if allowance.is_exceeded_by(cards):
             names = [*others, *["their work in clusters"] * bool(allowance.in_clusters)]
-            return Waiting(f"{within}, after {listed(names, most=4)}")
+            return allowance.wait(request.owner, listed(names, most=4))
         return None
 
 

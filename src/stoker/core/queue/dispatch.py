@@ -11,7 +11,6 @@ from stoker.core.room.spaces import Waiting
 from stoker.core.wording import counted
 
 MOST_PENDING_ALIKE, MOST_PENDING = 16, 128  # the second is for a pool
-_ROUNDING = 1e-9
 
 # For an owner with a limit: that, and what their runs and notebooks hold on the server's own cards.
 AllowanceOf = Callable[[str], tuple[Allowance, float] | None]
@@ -91,16 +90,11 @@ class Dispatch:
         if not destination.gpus or (found := allowance_of(owner)) is None:
             return None
         allowance, held_here = found
-        cards, within = (
-            allowance.endpoints + destination.gpus,
-            f"room within {owner}'s GPU limit of {allowance.limit:g}",
-        )
-        if cards > allowance.limit + _ROUNDING:
-            cause = f"with their endpoints, it would make {cards:.3g}"
-            return Waiting(f"{within}: {cause}. Ask for less, remove an endpoint, or ask an admin for more", True)
-        if owner in at_limit or cards + held_here + self._gpus[owner] > allowance.limit + _ROUNDING:
+        if allowance.is_exceeded_by(destination.gpus):
+            return allowance.refusal(owner, destination.gpus)
+        if owner in at_limit or allowance.is_exceeded_by(destination.gpus + held_here + self._gpus[owner]):
             at_limit.add(owner)
-            return Waiting(f"{within}, after their other runs and notebooks")
+            return allowance.wait(owner, "their other runs and notebooks")
         return None
 
     def _crowded(self, lane: _Lane) -> Waiting | None:

@@ -9,20 +9,11 @@ from stoker.spec.places.machine import RentedPoolSpec, parse_range
 from stoker.spec.pool import POOL_SLIPS, PoolKind
 from stoker.spec.reading import fields, shapes
 from stoker.spec.reading.keys import Key, Keys
-from stoker.spec.reading.values import read_list, read_text, refuse_too_many
+from stoker.spec.reading.values import matching, read_list, read_text, refuse_too_many
 
 _REGION = r"[a-z]{2,4}(-[a-z]+){1,2}-[0-9]{1,2}"
 _MOST_RULES = 60  # of a security group
 _LARGEST_DISK = 16 << 40
-
-
-def matching(pattern: str, what: str) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if not re.fullmatch(pattern, text.strip(), re.ASCII):
-            raise SpecError(f"{shown(text)} is not {what}.")
-        return text.strip()
-
-    return parse
 
 
 def _several(parse: Callable[[str], str], description: str, most: int = _MOST_RULES) -> Key:

@@ -8,6 +8,7 @@ from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import POOL_SLIPS, PoolKind
 from stoker.spec.reading import fields
 from stoker.spec.reading.keys import Keys
+from stoker.spec.reading.values import matching
 
 _A_HOST = "https://acme.cloud.databricks.com"
 _HOST = re.compile(r"(?:(https?)://)?([a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?)(:[0-9]{1,5})?(?:[/?#].*)?")
@@ -24,16 +25,10 @@ def _parse_host(text: str) -> str:
     return f"{scheme or 'https'}://{name}{port or ''}"
 
 
-def _parse_name(text: str) -> str:
-    if not re.fullmatch(r"[^\x00-\x1f]{1,200}", text.strip()):
-        raise SpecError(f"{shown(text)} is not a name. Give one line of up to 200 characters.")
-    return text.strip()
-
-
-def _parse_node_type(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z][\w.-]{1,62}", text.strip(), re.ASCII):
-        raise SpecError(f"{shown(text)} is not a node type. Write it as in g5.xlarge or Standard_NC24ads_A100_v4.")
-    return text.strip()
+_parse_name = matching(r"[^\x00-\x1f]{1,200}", "a name. Give one line of up to 200 characters")
+_parse_node_type = matching(
+    r"[A-Za-z][\w.-]{1,62}", "a node type. Write it as in g5.xlarge or Standard_NC24ads_A100_v4"
+)
 
 
 def _parse_runtime(text: str) -> str:

@@ -1,36 +1,26 @@
 """`kind: gcp`."""
 
-import re
 from typing import Annotated, Any, ClassVar
 
 from stoker.facts.machines import machine_named
-from stoker.spec.errors import Collector, SpecError, shown
+from stoker.spec.errors import Collector, SpecError
 from stoker.spec.places.machine import RentedPoolSpec, parse_range
 from stoker.spec.pool import POOL_SLIPS, PoolKind
 from stoker.spec.reading import fields, shapes
 from stoker.spec.reading.keys import Key, Keys
-from stoker.spec.reading.values import read_list, read_text
+from stoker.spec.reading.values import matching, read_list, read_text
 
 NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 PROJECT = r"(?:[a-z0-9.-]{1,100}:)?[a-z][-a-z0-9]{4,28}[a-z0-9]"
 REGION = r"[a-z]{2,20}-[a-z]{2,20}[0-9]{1,2}"
 
 
-def matching(pattern: str, what: str, example: str, description: str) -> Key:
-    return fields.text(lambda text: _match(pattern, what, example, text), description)
+def text_like(pattern: str, what: str, example: str, description: str) -> Key:
+    return fields.text(matching(pattern, f"{what}. Write it as in {example}"), description)
 
 
-def _match(pattern: str, what: str, example: str, text: str) -> str:
-    if not re.fullmatch(pattern, text.strip()):
-        raise SpecError(f"{shown(text)} is not {what}. Write it as in {example}.")
-    return text.strip()
-
-
-def _parse_zone(text: str) -> str:
-    return _match(rf"{REGION}-[a-z]", "a zone", "us-central1-a", text)
-
-
-PROJECT_KEY = matching(PROJECT, "a project's id", "acme-ml", "The project's id.")
+_parse_zone = matching(rf"{REGION}-[a-z]", "a zone. Write it as in us-central1-a")
+PROJECT_KEY = text_like(PROJECT, "a project's id", "acme-ml", "The project's id.")
 ACCOUNT = (r"[a-z0-9-]{1,63}@[a-z0-9.-]{1,150}\.gserviceaccount\.com", "a service account's address")
 ACCOUNT_EXAMPLE = "models@acme-ml.iam.gserviceaccount.com"
 
@@ -51,7 +41,7 @@ class GcpPoolSpec(RentedPoolSpec):
     ] = None
     subnet: Annotated[
         str,
-        matching(NAME, "a subnet's name", "default", "A subnet of the project in that region. By default, default."),
+        text_like(NAME, "a subnet's name", "default", "A subnet of the project in that region. By default, default."),
     ] = "default"
     ssh_from: Annotated[
         tuple[str, ...],
@@ -64,7 +54,7 @@ class GcpPoolSpec(RentedPoolSpec):
     private: Annotated[bool, fields.boolean("Give the VM no public address, and reach it at its private one.")] = False
     image: Annotated[
         str | None,
-        matching(
+        text_like(
             rf"projects/{PROJECT}/global/images/(?:family/)?{NAME}",
             "an image or a family",
             "projects/acme-ml/global/images/family/gpu",
@@ -72,7 +62,7 @@ class GcpPoolSpec(RentedPoolSpec):
         ),
     ] = None
     service_account: Annotated[
-        str | None, matching(*ACCOUNT, ACCOUNT_EXAMPLE, "What the VM acts as. By default it has no account.")
+        str | None, text_like(*ACCOUNT, ACCOUNT_EXAMPLE, "What the VM acts as. By default it has no account.")
     ] = None
     local_ssds: Annotated[
         int, fields.integer(0, 24, "The least number of 375 GiB NVMe disks for scratch space. They cost extra.")

@@ -4,11 +4,12 @@ import re
 from typing import Annotated
 
 from stoker.spec.errors import SpecError, shown
-from stoker.spec.places.aws import PROFILE, REGION, matching
+from stoker.spec.places.aws import PROFILE, REGION
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import POOL_SLIPS, PoolKind
 from stoker.spec.reading import fields, shapes
 from stoker.spec.reading.keys import Keys
+from stoker.spec.reading.values import matching
 from stoker.spec.units import parse_size
 
 _ROLE = "arn:aws:iam::123456789012:role/notebooks"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from stoker.facts.machines import machine_named
 from stoker.spec.errors import Collector, SpecError, shown
-from stoker.spec.places.gcp import ACCOUNT, ACCOUNT_EXAMPLE, PROJECT_KEY, REGION, matching
+from stoker.spec.places.gcp import ACCOUNT, ACCOUNT_EXAMPLE, PROJECT_KEY, REGION, text_like
 from stoker.spec.places.platform import PlatformPoolSpec
 from stoker.spec.pool import POOL_SLIPS, PoolKind
 from stoker.spec.reading import fields
@@ -27,10 +27,10 @@ def _parse_machine(text: str) -> str:
 
 class VertexPoolSpec(PlatformPoolSpec):
     project: Annotated[str, PROJECT_KEY] = ""
-    region: Annotated[str, matching(REGION, "a region", "us-central1", "Where the models run.")] = ""
+    region: Annotated[str, text_like(REGION, "a region", "us-central1", "Where the models run.")] = ""
     registry: Annotated[
         str | None,
-        matching(
+        text_like(
             _REGISTRY,
             "a repository of Artifact Registry",
             "us-central1-docker.pkg.dev/acme-ml/models",
@@ -41,7 +41,7 @@ class VertexPoolSpec(PlatformPoolSpec):
         str | None, fields.text(_parse_machine, "The machine type. By default, the cheapest that fits each endpoint.")
     ] = None
     service_account: Annotated[
-        str | None, matching(*ACCOUNT, ACCOUNT_EXAMPLE, "What the containers act as. By default, one of Vertex AI's.")
+        str | None, text_like(*ACCOUNT, ACCOUNT_EXAMPLE, "What the containers act as. By default, one of Vertex AI's.")
     ] = None
 
     @property

@@ -52,6 +52,17 @@ def read_choice(value: object, words: type[_Word]) -> _Word:
     raise SpecError(f"{shown(value)} is not one of {', '.join(words)}.{did_you_mean(text, words)}")
 
 
+def matching(pattern: str, what: str) -> Callable[[str], str]:
+    """A parser of text that must fit the pattern. `what` follows "is not", and may go on to give the fix."""
+
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text.strip(), re.ASCII):
+            raise SpecError(f"{shown(text)} is not {what}.")
+        return text.strip()
+
+    return parse
+
+
 def read_list(value: object, read: Callable[[object], _T]) -> tuple[_T, ...]:
     """One value stands for a list of one."""
     if not isinstance(value, list):

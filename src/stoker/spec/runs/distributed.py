@@ -12,12 +12,10 @@ from stoker.spec.reading import fields, shapes
 from stoker.spec.reading.keys import Key, Keys
 from stoker.spec.reading.section import Section
 from stoker.spec.reading.values import read_integer
-from stoker.spec.task import TASK_SLIPS, TaskSpec, refuse_auto
+from stoker.spec.task import TASK_KEYS, TASK_SLIPS, refuse_auto
 from stoker.spec.variables import refuse_variables_in_both
 
 MOST_RANKS = 64
-
-_SHARED = TaskSpec.file_keys()
 
 
 class Framework(StrEnum):
@@ -29,11 +27,11 @@ class RoleSpec(Section):
     """What it leaves out is the job's."""
 
     count: Annotated[int, fields.integer(1, MOST_RANKS, "How many processes have this role. By default, 1.")] = 1
-    gpu: Annotated[GpuRequest | None, _SHARED["gpu"]] = None
-    cpu: Annotated[float | None, _SHARED["cpu"]] = None
-    memory: Annotated[int | None, _SHARED["memory"]] = None
+    gpu: Annotated[GpuRequest | None, TASK_KEYS["gpu"]] = None
+    cpu: Annotated[float | None, TASK_KEYS["cpu"]] = None
+    memory: Annotated[int | None, TASK_KEYS["memory"]] = None
     env: Annotated[dict[str, str], fields.variables("Added to the job's.")] = Field(default_factory=dict)
-    run: Annotated[str | None, _SHARED["run"]] = None
+    run: Annotated[str | None, TASK_KEYS["run"]] = None
 
 
 ROLE_KEYS = Keys(

@@ -17,10 +17,10 @@ from stoker.spec.runs.pipeline_graph import Graph, ancestors_in, cycles_in, in_o
 from stoker.spec.runs.pipeline_step import STEP_KEYS, DeploySpec, Step, read_step
 from stoker.spec.schedules.cron import CRON, Cron, check_cron
 from stoker.spec.sorts import Sort, refuse_strangers
-from stoker.spec.task import TaskSpec
+from stoker.spec.task import TASK_KEYS
 
 MOST_STEPS = 500
-_DEFAULTS = [*(key for key in TaskSpec.file_keys() if key not in ("gpu", "run", "args")), "priority", "preemptible"]
+_DEFAULTS = [*(key for key in TASK_KEYS if key not in ("gpu", "run", "args")), "priority", "preemptible"]
 _ONLY_FOR_STEPS = {
     "gpu": "A card is held only by the step that asks for it, and only while that runs. Move `gpu` to those steps.",
     "run": "A pipeline's commands are its steps'. Put this under `steps`, or make it one of the `jobs`.",
