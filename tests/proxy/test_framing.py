@@ -124,6 +124,8 @@ def test_nor_does_it_to_an_old_caller(gateway, server):
         b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
         SWITCHED,
+        b"HTTP/1.1 099 Odd\r\nContent-Length: 0\r\n\r\n" + OK,
+        OK.replace(b"200", b"199") + OK,
     ],
 )
 def test_what_is_not_an_answer_gets_a_502(gateway, server, answer):
@@ -132,10 +134,15 @@ def test_what_is_not_an_answer_gets_a_502(gateway, server, answer):
     assert fault(caller) == (502, "bad_answer")
 
 
-def test_so_does_an_endless_head(gateway, server):
+def test_so_does_an_endless_head_and_an_endless_trailer_is_broken_off(gateway, server):
     caller = gateway.ask()
     server.take(b"HTTP/1.1 200 OK\r\nX: " + b"x" * 70_000)
     assert fault(caller) == (502, "bad_answer")
+    caller.send(request())
+    taken = server.take(STREAM + b"2\r\nab\r\n")
+    assert caller.head()[0] == "HTTP/1.1 200 OK"
+    taken.send(b"0\r\nX: " + b"x" * 70_000)
+    assert caller.read() == b"2\r\nab\r\n"
 
 
 @pytest.mark.parametrize(
@@ -192,8 +199,11 @@ def test_an_offer_of_http2_is_declined_and_the_body_kept(gateway, server):
 
 def test_bytes_after_an_upgrade_pass_only_if_the_server_agrees(gateway, server):
     caller = gateway.ask(headers=UPGRADE, body=b"early")
-    taken = server.take(SWITCHED + b"hello")
+    taken = server.take(SWITCHED[:-2] + b"Content-Length: 0\r\n\r\nhello")
     assert (caller.head()[1]["upgrade"], caller.read(5), taken.read(5)) == ("websocket", b"hello", b"early")
+    taken.close()
+    assert caller.is_closed()
+    assert not gateway.upstreams[0].in_doubt.is_set()
 
     caller = gateway.ask(headers=UPGRADE, body=request("POST /sleep"))
     assert server.take(OK).is_closed()

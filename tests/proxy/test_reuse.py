@@ -53,6 +53,7 @@ def test_a_server_that_closes_without_saying_so_loses_no_request(gateway, server
         (request(), OK.replace(b"200", b"500")),
         (request(), OK + OK.replace(b"ok", b"no")),
         (request("HEAD /x"), OK[:-2]),
+        (request(), OK[:-2].replace(b"200", b"204")),
         (request("POST /x", b"Content-Length: 2\r\n", b"hi"), OK.replace(b"200", b"401")),
     ],
 )

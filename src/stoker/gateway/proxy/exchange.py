@@ -139,7 +139,8 @@ class Exchange:
             lines += self._passage.escort.answer_lines
         self.has_answer = True
         # uvicorn closes without notice after an exception, and a server that refuses a body may not have read it.
-        if status >= (300 if self._outbound.has_body else 500) or self._request.method == b"HEAD":
+        # A careless one sends a body where none belongs, which the next caller would get for an answer.
+        if status >= (300 if self._outbound.has_body else 500) or not reader.has_body:
             self._leaves_a_spare = False
         is_framed = self._passage.frame is not None and status == HTTPStatus.OK
         if reader.is_whole and reader.has_body and not is_framed:
@@ -147,7 +148,7 @@ class Exchange:
             self._finish(is_clean=reader.keeps_alive)
             caller.answer(status, body, lines)
             return
-        self._ends_by_closing = length is None and not is_chunked
+        self._ends_by_closing = status == SWITCHING or (length is None and not is_chunked)
         if status == SWITCHING:
             caller.begin(status, lines + b"upgrade: websocket\r\n")
             caller.advance()

@@ -25,7 +25,7 @@ class AnswerReader:
         self.is_whole = False
         self.keeps_alive = False
         self._parts: list[bytes] = []
-        self._head_size = 0
+        self._size_without_body = 0  # of a head or of trailers, which the parser would collect without end
 
     def take_body(self) -> bytes:
         parts, self._parts = self._parts, []
@@ -35,6 +35,7 @@ class AnswerReader:
         if self.status == SWITCHING:
             self._parts.append(data)
             return
+        parts_before = len(self._parts)
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
@@ -44,9 +45,9 @@ class AnswerReader:
             self.keeps_alive = False
             if not self.is_whole:
                 raise BadMessage(f"did not answer in valid HTTP/1.1 ({failure.__context__ or failure})") from None
-        if not self.status:
-            self._head_size += len(data)
-            if self._head_size > MAX_HEAD_BYTES:
+        if not self.is_whole:
+            self._size_without_body = 0 if len(self._parts) > parts_before else self._size_without_body + len(data)
+            if self._size_without_body > MAX_HEAD_BYTES:
                 raise BadMessage(f"sent over {MAX_HEAD_BYTES >> 10} KiB of headers")
 
     def on_message_begin(self) -> None:
@@ -63,13 +64,15 @@ class AnswerReader:
             self.status = status
             self.has_body = self.has_body and status not in _BODILESS
             self.is_whole = not self.has_body  # the parser doesn't know that it was asked by HEAD
+        elif status < 100:
+            raise BadMessage(f"the status {status:03}")
         elif status != SWITCHING:
             self.headers = []  # an interim answer, which many clients would take for the final one
         elif not self._parser.should_upgrade():
             raise BadMessage("101 without Upgrade and Connection headers")
 
     def on_body(self, part: bytes) -> None:
-        if self.is_whole:
+        if self.is_whole or not self.status:
             raise BadMessage("a body where none belongs")
         self._parts.append(part)
 
