@@ -8,7 +8,7 @@ import pytest
 from stoker.facts.cards import card_kinds
 from stoker.spec.file import read_project
 from stoker.spec.gpu import is_of_type
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from tests.exporting.projects import AWKWARD, POOL, export
 from tests.importing.files import IMAGE, imported
 

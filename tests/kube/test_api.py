@@ -23,7 +23,7 @@ import uvloop
 from stoker.home import Storage
 from stoker.pools.kubernetes.api import Api, ClusterError, Mirror, connection, credentials, kubeconfig, mirror
 from stoker.pools.kubernetes.sites import OWNER, Sites
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from tests.harness import PATIENCE
 from tests.kube.cluster import kubectl
 from tests.kube.proxy import ApiProxy, admin_config, write_kubeconfig

@@ -26,7 +26,8 @@ from stoker.pools.kubernetes.tasks.ledger import Member, Notes, Papers
 from stoker.pools.kubernetes.tasks.merging import merge, replace_file
 from stoker.pools.kubernetes.tasks.task import PodTask
 from stoker.pools.kubernetes.tasks.waiting import APART, as_a_rank
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
+from stoker.spec.pool import PoolSpec
 from stoker.spec.runs.job import read_job
 
 

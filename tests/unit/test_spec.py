@@ -12,7 +12,8 @@ from stoker.spec.errors import Mistakes, SpecError
 from stoker.spec.gpu import GpuRequest, is_of_type, parse_gpu, parse_simulated
 from stoker.spec.model import CodeModel, HubModel, PathModel, RemoteModel, default_name, parse_files, parse_model
 from stoker.spec.names import parse_name
-from stoker.spec.pool import KUBERNETES_KEYS, POOL_KEYS
+from stoker.spec.places.kubernetes import KUBERNETES_KEYS
+from stoker.spec.pool import POOL_KEYS
 from stoker.spec.project import parse_endpoint, parse_pool, parse_project
 from stoker.spec.units import format_duration, format_size, parse_duration, parse_size
 

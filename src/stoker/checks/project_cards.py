@@ -23,9 +23,10 @@ from stoker.core.runs.sweep import trials_at_once
 from stoker.probes import payload as probes
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import Collector, Mistake, SpecError
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.pool import PoolSpec
 from stoker.spec.runs.job import JobSpec
 from stoker.spec.task import TaskSpec
 

@@ -16,7 +16,7 @@ from stoker.core.pods.suiting import against_hardware
 from stoker.manifests.own_pods import pod_of, workload_of
 from stoker.probes.payload import declared_programs
 from stoker.spec.errors import Mistake
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 
 def _in_clusters(file: CheckedProject) -> dict[str, KubernetesPoolSpec]:

@@ -12,7 +12,7 @@ from stoker.exporting.subject import Subject
 from stoker.manifests.conventions import NAME, PROJECT, USUAL_GRACE
 from stoker.spec.container import ContainerKeys
 from stoker.spec.names import as_name
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.workload import WorkloadSpec
 
 SHELL = ("/bin/sh", "-c")

@@ -8,7 +8,7 @@ from stoker.core.pods.card_labels import labels_for
 from stoker.core.pods.draft import Draft
 from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.workload import WorkloadSpec
 
 IN_A_CLUSTER = frozenset(

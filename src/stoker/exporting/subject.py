@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from stoker.core.cluster.labels import Labels
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import MachinePoolSpec
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.pool import PoolSpec
 from stoker.spec.project import Project
 from stoker.spec.workload import WorkloadSpec
 

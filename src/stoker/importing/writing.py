@@ -13,7 +13,7 @@ from stoker.manifests.writing import as_yaml
 from stoker.spec.errors import Mistakes, SpecError
 from stoker.spec.file import read_project
 from stoker.spec.names import as_name
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.project import Project
 
 _ORDER = (

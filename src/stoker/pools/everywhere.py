@@ -35,7 +35,8 @@ from stoker.pools.place import Grounds, Place
 from stoker.pools.tasks import Task, Workbench
 from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pin, Pins
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
+from stoker.spec.pool import PoolSpec
 from stoker.spec.task import TaskSpec
 
 if TYPE_CHECKING:

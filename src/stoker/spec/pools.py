@@ -8,10 +8,11 @@ from stoker.spec.errors import Collector
 from stoker.spec.places.aws import AWS
 from stoker.spec.places.databricks import DATABRICKS
 from stoker.spec.places.gcp import GCP
+from stoker.spec.places.kubernetes import KUBERNETES
 from stoker.spec.places.sagemaker import SAGEMAKER
 from stoker.spec.places.ssh import SSH
 from stoker.spec.places.vertex import VERTEX
-from stoker.spec.pool import KINDS, KUBERNETES, POOL_KEYS, PoolKind, PoolSpec
+from stoker.spec.pool import KINDS, POOL_KEYS, PoolKind, PoolSpec
 from stoker.spec.reading import shapes
 
 POOL_KINDS = dict(

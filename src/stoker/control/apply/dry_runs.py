@@ -18,7 +18,8 @@ from stoker.pools.interface import Blueprint
 from stoker.probes.registry import published
 from stoker.spec.errors import Collector, SpecError
 from stoker.spec.pins import Pins
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
+from stoker.spec.pool import PoolSpec
 from stoker.spec.task import TaskSpec
 
 _AT_ONCE = 8

@@ -17,9 +17,9 @@ from stoker.core.gpus.layout import Layout
 from stoker.core.gpus.shared_cards import footing_of
 from stoker.spec.errors import SpecError
 from stoker.spec.kinds import DefinedSpec, cron_of
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec
 from stoker.spec.runs.job import JobSpec
 from stoker.views import Estimate, MonthlyRange
 

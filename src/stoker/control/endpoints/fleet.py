@@ -23,7 +23,8 @@ from stoker.core.gpus.footprint import Need
 from stoker.gateway.route import Route
 from stoker.pools.interface import LOST_WITH_ITS_MACHINE, Build, PodLost, ReplicaFacts, ScheduledBuild, StartFailed
 from stoker.spec.errors import SpecError
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
+from stoker.spec.pool import PoolSpec
 from stoker.spec.units import format_duration, format_size
 from stoker.views import WakeTime
 

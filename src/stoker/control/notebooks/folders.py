@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from stoker.home import write_private
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
+from stoker.spec.pool import PoolSpec
 
 
 @dataclass(frozen=True)

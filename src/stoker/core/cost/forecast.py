@@ -27,9 +27,10 @@ from stoker.core.machines.cards import in_the_catalogue
 from stoker.core.runs.ranks import specs_of
 from stoker.facts.machines import HOURS_A_MONTH, Cloud, address_price, disk_price, machine_named
 from stoker.spec.endpoint import EndpointSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.pool import PoolSpec
 from stoker.spec.runs.job import JobSpec
 from stoker.spec.units import unless_never
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from stoker.core.cost.forecast import Amount, Range, Tenancy, bills_without_cards, card_price, one_run
 from stoker.core.wording import format_figure, listed
 from stoker.facts.machines import HOURS_A_MONTH
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.pool import PoolSpec
 
 _MOST_RUNS = 3
 

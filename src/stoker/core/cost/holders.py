@@ -10,8 +10,9 @@ from stoker.core.schedules.duty import kept_replicas
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.hours import HoursKeys
 from stoker.spec.notebook import NotebookSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.pool import PoolSpec
 from stoker.spec.runs.job import JobSpec
 from stoker.spec.schedules.cron import Cron
 

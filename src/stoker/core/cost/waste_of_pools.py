@@ -7,9 +7,9 @@ from stoker.core.cost.entries import Use
 from stoker.core.cost.forecast import Tenancy
 from stoker.core.cost.waste_found import Finding, Time, Usage, as_written, keepers_beside
 from stoker.core.wording import listed
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec
 from stoker.spec.units import format_duration
 
 _STOP_AFTER = 300  # about twice a boot. Sooner than that, a VM is started again for every pause

@@ -17,9 +17,9 @@ from stoker.spec.choices import Wake
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.gpu import GpuRequest
 from stoker.spec.notebook import NotebookSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec
 from stoker.spec.runs.job import JobSpec
 from stoker.spec.units import format_duration, format_size
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from stoker.spec.endpoint import PORT_OF_ONE_REPLICA, EndpointSpec
 from stoker.spec.errors import Collector
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import MachinePoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.pool import PoolSpec
 
 
 def host_port(spec: EndpointSpec, pools: Mapping[str, PoolSpec]) -> int | None:

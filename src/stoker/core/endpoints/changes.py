@@ -9,7 +9,8 @@ from stoker.core.gpus.shared_cards import NOT_IN_A_POD
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pins
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
+from stoker.spec.pool import PoolSpec
 
 _NOT_IN_A_REPLICA = ("price", "stop_after", "gpu", "cards")
 

@@ -13,9 +13,10 @@ from stoker.core.models.payload import NOTHING_KNOWN, Payload
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.errors import SpecError, did_you_mean
 from stoker.spec.pins import Pins
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import MachinePoolSpec, RentedPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.pool import PoolSpec
 
 LOCAL = "local"
 _MACHINE_IS_CLOSED = (

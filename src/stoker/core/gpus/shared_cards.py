@@ -10,7 +10,7 @@ from stoker.core.gpus.footprint import Need, eligible_cards
 from stoker.core.gpus.misfit import Misfit
 from stoker.facts.cards import card_named
 from stoker.spec.gpu import GpuRequest, is_of_type
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 NOT_IN_A_POD = {
     *("price", "stop_after", "shared_gpus", "queue", "insecure_registries"),

@@ -6,7 +6,7 @@ import json
 import re
 
 from stoker.core.pods.draft import Draft, Object, Part
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 VOLUME = "stoker.dev/volume"  # a claim's annotation: the name that it is known by
 

@@ -13,7 +13,7 @@ from stoker.core.cluster.pods import Pod
 from stoker.core.cluster.slices import cards_held, cards_in, cards_on
 from stoker.core.cluster.survey import Survey
 from stoker.core.cost.bills import Bill, BilledCards, PoolBills, Seat
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 _DRIVER_SECONDS = 900  # a node that offers no GPU for longer is broken, not starting
 _NEGLIGIBLE = 1e-6

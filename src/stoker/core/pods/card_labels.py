@@ -8,7 +8,7 @@ from stoker.core.cluster.labels import Labels
 from stoker.facts.cards import CardKind, card_kinds, card_named
 from stoker.facts.machines import CLOUDS, machines
 from stoker.spec.gpu import is_of_type
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 PRODUCT, GKE_CARD = labels.CARD[:2]
 _MACHINE = labels.INSTANCE_TYPE[0]

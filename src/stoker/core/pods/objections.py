@@ -10,7 +10,7 @@ from stoker.core.runs.ranks import specs_of
 from stoker.core.wording import listed
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.gpu import GpuRequest, is_of_type
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 _NO_REGISTRY = (
     "The cluster can't pull an image that is only on the server's machine. Give the pool a `registry`, as in "

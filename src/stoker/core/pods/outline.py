@@ -12,7 +12,7 @@ from stoker.core.pods.writing import written
 from stoker.core.queue.destinations import gpus_of
 from stoker.core.runs.ranks import ranks_of
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.runs.job import JobSpec
 from stoker.spec.task import TaskSpec
 

@@ -9,8 +9,8 @@ from stoker.core.cluster.resources import GPU
 from stoker.core.pods.card_labels import labels_for
 from stoker.core.pods.draft import Draft, Object
 from stoker.spec.affinity import PREFERRED, REQUIRED
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.placing import Toleration
-from stoker.spec.pool import KubernetesPoolSpec
 
 LOST_NODE_SECONDS = 30  # Kubernetes' own default is 300
 

@@ -11,7 +11,7 @@ from stoker.core.cluster.survey import Survey
 from stoker.core.compat.model import Target
 from stoker.core.gpus.cards import UNKNOWN_KIND, Card
 from stoker.core.gpus.shared_cards import Sighting, footing_of
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 
 def sighting(pool: KubernetesPoolSpec, pod: Pod, cluster: Cluster | None, has_had_cards: bool) -> Sighting:

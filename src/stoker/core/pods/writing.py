@@ -9,7 +9,7 @@ from stoker.core.pods.belongings import claim_name, quantity, secret_key, secret
 from stoker.core.pods.draft import Draft, Object, Part
 from stoker.core.pods.placing import placing, types_wanted
 from stoker.spec.choices import Ipc
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.volumes import EMPTY, Volume
 
 ROLE = "stoker.dev/role"  # server, models, task or depot: which part looks after it

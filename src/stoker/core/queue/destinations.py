@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from stoker.core.queue.requests import Destination
 from stoker.spec.kinds import DefinedSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.platform import PlatformPoolSpec
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.pool import PoolSpec
 from stoker.spec.task import TaskSpec
 
 

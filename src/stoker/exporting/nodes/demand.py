@@ -7,7 +7,7 @@ from stoker.core.runs.ranks import specs_of
 from stoker.exporting.jobs.accounting import trials_at_once
 from stoker.facts.machines import Machine
 from stoker.spec.gpu import is_of_type
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.project import Project
 from stoker.spec.runs.job import JobSpec
 from stoker.spec.workload import WorkloadSpec

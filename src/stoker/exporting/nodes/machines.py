@@ -15,7 +15,7 @@ from stoker.facts.cards import card_kinds, card_named
 from stoker.facts.machines import Cloud, Machine, machine_named, machines
 from stoker.spec.errors import SpecError, shown
 from stoker.spec.gpu import is_of_type
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 CLOUD_NAMES = {"aws": "AWS", "gcp": "Google Cloud", "azure": "Azure"}
 

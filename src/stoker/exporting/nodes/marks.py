@@ -10,8 +10,8 @@ from stoker.core.cluster.resources import GPU
 from stoker.exporting.remarks import Remarks
 from stoker.spec.affinity import REQUIRED
 from stoker.spec.errors import SpecError, shown
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.placing import Toleration
-from stoker.spec.pool import KubernetesPoolSpec
 
 ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
 GPU_TAINT = Taint(GPU, "present")  # every pod that Stoker writes tolerates it if it has a GPU

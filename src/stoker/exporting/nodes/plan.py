@@ -20,7 +20,8 @@ from stoker.exporting.remarks import Remarks
 from stoker.exporting.subject import Subject
 from stoker.facts.machines import Cloud, Machine, machine_named
 from stoker.spec.errors import SpecError, did_you_mean
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
+from stoker.spec.pool import PoolSpec
 
 _MOST_NODES = 1000
 _OF_KUBERNETES = r"([a-z0-9.-]+\.)?(kubernetes|k8s)\.io/.*"

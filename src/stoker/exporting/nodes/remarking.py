@@ -8,7 +8,8 @@ from stoker.core.wording import listed
 from stoker.exporting.nodes.demand import Demand
 from stoker.exporting.nodes.marks import is_tolerated
 from stoker.exporting.remarks import Remarks
-from stoker.spec.pool import KubernetesPoolSpec, PoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
+from stoker.spec.pool import PoolSpec
 
 _HELD = ("kind", "context", "node_selector", "affinity", "tolerations")
 _REASONS = {

@@ -8,7 +8,7 @@ from stoker.importing.pods import new_entry, one_container, read_container, read
 from stoker.importing.surroundings import Surroundings
 from stoker.importing.variables import env_keys
 from stoker.manifests.conventions import NOTEBOOK_HOME, NOTEBOOK_PORT
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 _AS_EXPORTED = "exec jupyter-lab --ip=0.0.0.0 "
 

@@ -21,7 +21,7 @@ from stoker.pools.kubernetes.models.drafting import CARD, WITH_ONE_GPU
 from stoker.pools.kubernetes.pods.surroundings import surroundings_of
 from stoker.pools.kubernetes.sites import Site
 from stoker.pools.kubernetes.supplies import Supplies
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 _LOOK_SECONDS = 2  # at what is in memory
 _REOPEN_SECONDS = 600

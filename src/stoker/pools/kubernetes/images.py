@@ -23,7 +23,7 @@ from stoker.probes.web import Unread
 from stoker.spec.container import BuildSpec
 from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pin
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 ALONE = "main"  # the container of a workload that is not a group
 _BUILDS = "stoker-builds"  # one repository for all, since some registries want each made beforehand

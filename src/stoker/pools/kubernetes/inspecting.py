@@ -29,7 +29,7 @@ from stoker.pools.kubernetes.supplies import Supplies
 from stoker.pools.payloads import code_of, declared_payload, published_variables
 from stoker.probes.payload import images_of
 from stoker.spec.notebook import NotebookSpec
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.task import TaskSpec
 
 _T = TypeVar("_T")

@@ -13,7 +13,7 @@ from stoker.pools.kubernetes.api.connection import pauses
 from stoker.pools.kubernetes.api.kubeconfig import Access, find_access, find_again
 from stoker.pools.kubernetes.api.ledger import Ledger, Record, authority_of, new_record
 from stoker.pools.kubernetes.api.site import OWNER, Site
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 __all__ = ["OWNER", "ROLE", "WORKLOAD", "Site", "Sites"]
 

@@ -9,7 +9,7 @@ from stoker.pools.interface import Blueprint, Observer, StartFailed
 from stoker.pools.kubernetes.api import ClusterError
 from stoker.pools.kubernetes.depot.depots import Depots
 from stoker.pools.kubernetes.sites import Site, Sites
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 
 @dataclass

@@ -6,7 +6,7 @@ from stoker.core.pods.belongings import claim_name
 from stoker.pools.interface import StartFailed
 from stoker.pools.kubernetes.api import ClusterError
 from stoker.pools.kubernetes.sites import OWNER, Site, Sites
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 _CLAIM = "PersistentVolumeClaim"
 _PATIENCE_SECONDS = 20

@@ -1,1 +1,1 @@
-"""The pools that are elsewhere and are not clusters: one machine, or a managed platform."""
+"""The pools that are elsewhere: a cluster, one machine, or a managed platform."""

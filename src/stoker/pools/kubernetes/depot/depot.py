@@ -31,7 +31,7 @@ from stoker.pools.kubernetes.sites import Site
 from stoker.spec.errors import SpecError
 from stoker.spec.model import RemoteModel
 from stoker.spec.pins import Pin
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 _T = TypeVar("_T")
 _MOST_REMEMBERED = 2000

@@ -12,7 +12,7 @@ from stoker.pools.kubernetes.depot.housing import named_image, remove_depot, run
 from stoker.pools.kubernetes.sites import Site
 from stoker.pools.kubernetes.tokens import Tokens
 from stoker.spec.pins import Pins
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 __all__ = ["Depot", "Depots", "Stock", "runtime_image"]
 

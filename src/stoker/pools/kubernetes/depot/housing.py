@@ -15,7 +15,7 @@ from stoker.pools.kubernetes.depot.objects import MARK
 from stoker.pools.kubernetes.pods.launching import OnHoldup, until_started
 from stoker.pools.kubernetes.pods.surroundings import surroundings_of
 from stoker.pools.kubernetes.sites import Site
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 BUILD_COMMAND = "`stoker build --runtime --tag REGISTRY/stoker:1 --push`"
 _IMAGE_VARIABLE = "STOKER_RUNTIME_IMAGE"

@@ -16,7 +16,7 @@ from stoker.pod.passes import PASS_VARIABLE
 from stoker.pod.wire import PORT
 from stoker.pools.kubernetes.sites import OWNER
 from stoker.spec.affinity import PREFERRED
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.workload import WorkloadSpec
 
 DEPOT = "depot"  # its role

@@ -21,7 +21,7 @@ from stoker.pools.interface import Blueprint
 from stoker.pools.kubernetes.pods.surroundings import surroundings_of
 from stoker.pools.kubernetes.sites import Site
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 _SAFEST_CUDA = 12  # builds for it run on all later drivers too
 

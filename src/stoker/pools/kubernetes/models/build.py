@@ -24,7 +24,7 @@ from stoker.pools.kubernetes.supplies import Supplies
 from stoker.pools.orders import Orders
 from stoker.spec.choices import Wake
 from stoker.spec.pins import Pins
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.units import format_size
 from stoker.worker.messages import OnnxModel, Setting
 

@@ -9,7 +9,7 @@ from stoker.pools.interface import Blueprint
 from stoker.pools.kubernetes.depot.depots import runtime_image
 from stoker.spec.endpoint import EndpointSpec
 from stoker.spec.gpu import GpuRequest
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.workload import WorkloadSpec
 
 MODELS = "models"  # the role

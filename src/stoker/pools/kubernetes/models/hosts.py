@@ -12,7 +12,7 @@ from stoker.pools.kubernetes.models.pod import AgentPod
 from stoker.pools.kubernetes.sites import Site
 from stoker.pools.kubernetes.supplies import Supplies
 from stoker.pools.kubernetes.tokens import Tokens
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 
 @dataclass(frozen=True)

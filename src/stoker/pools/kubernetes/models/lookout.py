@@ -17,7 +17,7 @@ from stoker.manifests.pods import read_pod
 from stoker.pools.kubernetes.api import Object
 from stoker.pools.kubernetes.models.drafting import WITH_ONE_GPU
 from stoker.pools.kubernetes.sites import Site
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 
 def mark_of(pool: KubernetesPoolSpec) -> str:

@@ -25,7 +25,7 @@ from stoker.pools.kubernetes.pods.launching import (
 )
 from stoker.pools.kubernetes.pods.seating import Seating
 from stoker.pools.kubernetes.sites import Site
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.worker.messages import Failed
 
 _GREETING_SECONDS = 8

@@ -12,7 +12,7 @@ from stoker.pools.kubernetes.models.lookout import Lookout, mark_of
 from stoker.pools.kubernetes.sites import Site
 from stoker.pools.kubernetes.supplies import Supplies
 from stoker.spec.endpoint import EndpointSpec
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 
 class Sharing:

@@ -19,7 +19,7 @@ from stoker.pools.kubernetes.api import ClusterError, Object
 from stoker.pools.kubernetes.pods.surroundings import surroundings_of
 from stoker.pools.kubernetes.pods.vigil import Vigil, Wait
 from stoker.pools.kubernetes.sites import Site
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 OnHoldup = Callable[[Holdup], None]
 

@@ -27,7 +27,7 @@ from stoker.pools.kubernetes.supplies import Supplies
 from stoker.pools.serving import Output
 from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pin
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 
 class _TagNotPulled(Exception):

@@ -16,7 +16,7 @@ from stoker.pools.kubernetes.supplies import Supplies
 from stoker.pools.kubernetes.tasks.drafting import Post, draft_of, kept_by, with_mounts
 from stoker.pools.tasks import Order, Task
 from stoker.spec.pins import Pin
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.task import TaskSpec
 
 Enlist = Callable[["PodBench", Order], Task]

@@ -32,7 +32,7 @@ from stoker.pools.kubernetes.tasks.merging import merge
 from stoker.pools.kubernetes.tasks.task import PodTask
 from stoker.pools.kubernetes.tasks.waiting import APART, APART_SECONDS, has_failed_to_pull, is_gathering
 from stoker.pools.tasks import Ending
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 _RETRY_SECONDS, _LAST_TRIES = 5, 3
 

@@ -18,7 +18,7 @@ from stoker.pools.kubernetes.depot.objects import RUNTIME_PYTHON
 from stoker.pools.kubernetes.images import ALONE, PodImages
 from stoker.pools.planning import CACHE, containers_of, uses_the_cache
 from stoker.pools.tasks import Order
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.task import TaskSpec
 from stoker.spec.volumes import Volume
 

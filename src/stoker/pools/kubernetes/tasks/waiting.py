@@ -16,7 +16,7 @@ from stoker.pools.kubernetes.tasks.drafting import GATHERER, QUEUE
 from stoker.pools.kubernetes.tasks.endings import KILLED, TAKEN_BACK, has_finished, has_given_up, is_suspended
 from stoker.pools.kubernetes.tasks.sighting import Sighting
 from stoker.pools.tasks import Ending
-from stoker.spec.pool import KubernetesPoolSpec
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 
 FOR_THE_OTHERS = Holdup("its other ranks")
 APART = Holdup(
