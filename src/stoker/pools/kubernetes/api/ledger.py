@@ -10,7 +10,6 @@ from typing import TypeVar
 
 import msgspec
 
-from stoker.files import sync
 from stoker.home import write_private
 from stoker.pools.kubernetes.api.errors import ClusterError
 from stoker.pools.kubernetes.api.kubeconfig import Access, content
@@ -112,7 +111,6 @@ class Ledger:
     def _write(self, file: Path, fields: object) -> None:
         try:
             write_private(file, msgspec.to_builtins(fields))
-            sync(self._folder)
         except OSError as error:
             raise ClusterError(f"The server can't write {file}: {error.strerror}. Make room there.") from None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from stoker.core.cost.bills import Seat
-from stoker.files import remove_folder, sync
+from stoker.files import remove_folder
 from stoker.home import write_private
 from stoker.pools.tasks import Ending
 
@@ -65,7 +65,6 @@ class Papers:
 
     def save_intent(self, intent: Intent) -> None:
         write_private(self.folder / _INTENT, msgspec.to_builtins(intent))
-        sync(self.folder)
 
     def notes(self, task: str) -> Notes:
         with suppress(OSError, msgspec.DecodeError):

@@ -69,7 +69,6 @@ class Papers:
 
     def _write(self, fields: dict[str, object]) -> None:
         write_private(self.folder / _RECORD, fields)
-        sync(self.folder)
         sync(self.folder.parent)
 
 
