@@ -66,7 +66,7 @@ def test_however_it_was_saved(check_paths, tmp_path, content):
         ("a: *nowhere\n", "unreadable", 1, "anchor"),
         ("a: &self [*self]\n", "unreadable", 1, "anchor"),
         (_BOMB, "unreadable", 6, "aliases stand for"),
-        (_CHAIN, "unreadable", 101, "nested"),
+        (_CHAIN, "unreadable", 100, "nested"),
         ("[" * 100_000, "unreadable", 1, "nested"),
         (b"a: 1\nb: caf\xe9\n", "unreadable", 2, "UTF-8"),
         ("torch==2.13.0\nnumpy\n", "unreadable", 1, "stoker compat"),

@@ -147,7 +147,7 @@ class _Builder:
             if event.style or (event.tag or "").endswith(":str"):
                 return text
             return int(text) if _WHOLE_NUMBER.fullmatch(text) else _WORDS.get(text, text)
-        self._reach(event, depth)
+        self._reach(event, depth + 1)
         return self._keys(depth + 1) if type(event) is yaml.MappingStartEvent else self._items(depth + 1)
 
     def _reach(self, event: Any, depth: int) -> None:

@@ -51,6 +51,8 @@ def list_folder(folder: str | os.PathLike[str]) -> Listing:
             if not parent:
                 raise
             continue
+        if len(entries) + len(names) > MOST_ENTRIES:
+            raise Malformed(f"{os.fsdecode(root)} has over {MOST_ENTRIES:,} files, which is the limit. Pack them.")
         for name in names:
             with suppress(FileNotFoundError):
                 found = os.lstat(root + b"/" + parent + name)
@@ -58,8 +60,6 @@ def list_folder(folder: str | os.PathLike[str]) -> Listing:
                     entries.append((parent + name, found))
                     size += _BYTES_FOR_AN_ENTRY + (found.st_size if stat.S_ISREG(found.st_mode) else 0)
                     waiting += [parent + name + b"/"] if stat.S_ISDIR(found.st_mode) else []
-    if len(entries) > MOST_ENTRIES:
-        raise Malformed(f"{os.fsdecode(root)} has over {MOST_ENTRIES:,} files, which is the limit. Pack them.")
     return Listing(root, entries, size)
 
 

@@ -72,8 +72,9 @@ def _last_stage(path: Path) -> Stage:
         if keyword == "FROM":
             image, *rest = [word for word in words(expand(text, defaults)) if not word.startswith("--")] or ["$"]
             stage = deepcopy(stages[image.lower()]) if image.lower() in stages else _first_stage(image, contexts)
-            stages[str(len({*map(id, stages.values())}))] = stages[rest[-1].lower() if rest else ""] = stage
-            if len(stages) > 2 * _MOST_STAGES:
+            number = len({*map(id, stages.values())})
+            stages[str(number)] = stages[rest[-1].lower() if rest else ""] = stage
+            if number >= _MOST_STAGES:
                 raise SpecError(f"{path} has more than the limit of {_MOST_STAGES} stages. Check that it is right.")
         elif keyword == "ARG":
             into = stage.arguments if stage else defaults

@@ -84,7 +84,8 @@ def check_limits(entries: list[Entry], folder: Path) -> None:
     size = sum(entry.size for entry in entries)
     if size > _MOST_BYTES:
         largest = ", ".join(f"{name} ({format_size(total)})" for name, total in _largest(entries, by_size=True))
-        excess = f"{format_size(size)}, and the limit is {format_size(_MOST_BYTES)}"
+        amount, limit = format_size(size), format_size(_MOST_BYTES)
+        excess = f"{'just over ' * (amount == limit)}{amount}, and the limit is {limit}"
     elif len(entries) > _MOST_FILES:
         largest = ", ".join(f"{name} ({total:,})" for name, total in _largest(entries, by_size=False))
         excess = f"{'at least ' * (len(entries) == MOST_FILES)}{len(entries):,} files, and the limit is {_MOST_FILES:,}"

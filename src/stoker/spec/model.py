@@ -101,7 +101,9 @@ def _last_part(model: PathModel | RemoteModel) -> str:
 
 def parse_place(text: str, otherwise: str) -> FilesReference:
     text = text.strip()
-    if not text or len(text) > _LONGEST_TEXT or re.search(r"[\x00-\x1f\x7f]", text):
+    if len(text) > _LONGEST_TEXT:
+        raise SpecError(f"A path or an address has up to {_LONGEST_TEXT:,} characters. Check what was pasted.")
+    if not text or re.search(r"[\x00-\x1f\x7f]", text):
         raise SpecError(f"{shown(text)} {otherwise}")
     prefix, colon, rest = text.partition(":")
     scheme = prefix.lower() if colon else ""

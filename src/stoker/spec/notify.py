@@ -53,13 +53,15 @@ class IdleLimit:
 
 def parse_url(text: str) -> str:
     text = text.strip()
+    if len(text) > _LONGEST_URL:
+        raise SpecError(f"A webhook's URL has up to {_LONGEST_URL:,} characters. Check what was pasted.")
     try:
         parts = urlsplit(text)
         (parts.hostname or "").encode("idna")
         is_sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         is_sound = False
-    if not is_sound or not re.fullmatch(f"[!-~]{{1,{_LONGEST_URL}}}", text):
+    if not is_sound or not re.fullmatch("[!-~]+", text):
         raise SpecError("This is not a webhook's URL. One starts with https:// or http://, and is ASCII with no space.")
     return text
 
