@@ -17,11 +17,11 @@ HEADERS = [b"", b"X-Empty:\r\n", b"Connection: close\r\n", b"Connection: keep-al
 WORDS = ["\r\nContent-Length: 3", "\r\nTransfer-Encoding: chunked", "\r\nConnection: close", "\r\n ", "101", "HTTP/1.0"]
 ODD_STARTS = [
     b"HTTP/1.1 %03d Odd\r\n%b" % (status, rest)
-    for status in (0, 99, 100, 101, 102, 104, 199)
+    for status in (99, 100, 101, 104, 199)
     for rest in (b"\r\n", b"Content-Length: 2\r\n\r\nab", b"Connection: close\r\n\r\n")
 ]
 MARKS = [bytes([letter]) * 8 for letter in b"PQRSTU"]
-FAULTS = [None, None, None, None, "more", "late", "short", "long", "bent", "bent", "odd"]
+FAULTS = [None, None, None, None, "more", "more", "late", "short", "long", "bent", "bent", "odd", "odd"]
 
 
 @dataclass
@@ -48,16 +48,13 @@ def servers():
 
 
 def random_answer(dice, call):
-    """Its bytes, and those that the server wrongly sends as well, but only once it has had another request."""
+    """Its bytes, then what the server wrongly adds at once, and what it adds once it has had another request."""
     stray = b"HTTP/1.1 200 OK\r\nX-Whose: %b\r\nContent-Length: 5\r\n\r\nstray" % call.mark
     body = dice.choice([b"", call.mark, stray, b"0\r\n\r\n" + call.mark, call.mark + dice.randbytes(40)])
     status = 101 if call.is_websocket and dice.random() < 0.7 else dice.choice([200, 200, 200, 204, 304, 404, 500])
     framing = dice.choice(["length", "length", "chunks", "none"])
-    head = b"HTTP/1.1 %d Any\r\nX-Whose: %b\r\n%b" % (
-        status,
-        call.mark,
-        UPGRADE if status == 101 else dice.choice(HEADERS),
-    )
+    head = b"HTTP/1.1 %d Any\r\nX-Whose: %b\r\n" % (status, call.mark)
+    head += UPGRADE if status == 101 else dice.choice(HEADERS)
     if status == 101:
         head += b"Content-Length: 0\r\n" * (framing == "length")
     elif framing == "length":
@@ -68,16 +65,15 @@ def random_answer(dice, call):
         body += dice.choice([b"0\r\n\r\n", b"0\r\nX-Whose: nobody's\r\n\r\n"])
     is_bodiless = status != 101 and (call.method == b"HEAD" or status in (204, 304))
     sent = dice.choice(INTERIM) + head + b"\r\n" + (b"" if is_bodiless else body)
-    if call.fault == "more":
-        sent += dice.choice([stray, stray[:20], body, b"\r\n", b"\0"])
-    elif call.fault == "short":
+    if call.fault == "short":
         sent = sent[: dice.randrange(len(sent))]
     elif call.fault == "odd":
         sent = dice.choice(ODD_STARTS) + sent
     elif call.fault == "bent":
         bent = bent_text(dice, [sent.decode("latin-1")], WORDS).encode("latin-1", "replace")
         sent = dice.choice([bent, bent, bent_bytes(dice, sent)])
-    return sent, body if is_bodiless and call.fault == "late" else b""
+    more = dice.choice([stray, stray[:20], body, b"\r\n", b"\0"]) if call.fault == "more" else b""
+    return sent, more, body if is_bodiless and call.fault == "late" else b""
 
 
 def ask(dice, caller, mark, servers):
@@ -124,9 +120,11 @@ async def converse(dice, servers):
         callers += [connect(is_slow=dice.random() < 0.3) for _ in range(2 - len(callers))]
         calls, reads = [ask(dice, each, next(marks), servers) for each in callers], []
         for call in calls:
-            call.sent, held_back = random_answer(dice, call)
-            reads.append([(call, part) for part in pieces(dice, late.pop(call.server, b"") + call.sent)])
-            late[call.server] = held_back
+            answer, more, held_back = random_answer(dice, call)
+            first = late.get(call.server, b"") + answer
+            writes = dice.choice([[first + more], [first, more]])
+            reads.append([(call, part) for write in writes for part in pieces(dice, write)])
+            call.sent, late[call.server] = answer + more, held_back
         while reads := [each for each in reads if each]:
             call, part = dice.choice(reads).pop(0)
             call.server.receive(part)
@@ -144,7 +142,7 @@ async def converse(dice, servers):
     assert all(each.is_closed for each in servers)
 
 
-@fuzz(100, dice=DICE)
+@fuzz(150, dice=DICE)
 def test_each_caller_gets_its_own_answer_or_a_clear_error(servers, dice):
     servers.clear()
     asyncio.run(converse(dice, servers))

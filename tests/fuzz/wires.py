@@ -122,7 +122,7 @@ def read_answer(data, method, is_websocket, has_ended=False, is_reset=False):
             elif isinstance(event, h11.Data):
                 body += event.data
             else:
-                status, headers = event.status_code, dict(event.headers)
+                status, headers = event.status_code, dict(reversed(event.headers))
         else:
             state = WHOLE
     return Reading(state, status, headers, body, client.trailing_data[0])
