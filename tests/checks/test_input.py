@@ -56,6 +56,8 @@ def test_however_it_was_saved(check_paths, tmp_path, content):
         ('a: 1\nb: "secret\nc: 2\n', "unreadable", 2, "never closed"),
         ('{"kind": "Pod",\n "spec": {\n', "unreadable", 3, "bracket"),
         ('{\n\t"kind": "Pod"\n\t"spec": {}\n}', "unreadable", 1, "lacks a comma"),
+        ('// exported\n{\n  "kind": "Pod"\n}', "unreadable", 1, "JSON has none"),
+        ('{\n  "kind": "Pod", // why\n  "spec": {}\n}', "unreadable", 2, "JSON has none"),
         ("a: 1\n<<<<<<< HEAD\nb: 2\n=======\n", "unreadable", 2, "merge conflict"),
         (
             "\u00e9: \u00e9\u00e9\u00e9\u00e9\u00e9\u00e9\u00e9\u00e9\nb: \x07\nc: 1\nd: 1\n",

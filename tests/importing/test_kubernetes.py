@@ -208,3 +208,11 @@ def test_what_another_imported_object_made_is_not_imported_twice():
     run = job(metadata={"name": "ocr-2930", "ownerReferences": [{"kind": "CronJob", "name": "ocr"}]})
     assert list(imported({"apiVersion": "v1", "kind": "List", "items": [cron_job(), run]}).data["jobs"]) == ["ocr"]
     assert list(imported(run).data["jobs"]) == ["ocr-2930"]
+
+
+def test_a_count_may_have_a_point_and_one_that_is_no_number_is_listed():
+    done = imported(deployment({"replicas": 2.0}, ports=[{"containerPort": 8000.0}]))
+    assert (done.only["replicas"], done.only["port"], done.losses) == (2, 8000, {})
+    assert imported(deployment({"replicas": "two"})).losses == {
+        "spec.replicas": "This is not a whole number. Write one."
+    }

@@ -48,6 +48,7 @@ def test_each_kind_of_file_gives_the_same_values(tmp_path, save):
         (f"```yaml\n{CONDA}```\n", "line 1: This is a Markdown fence"),
         (CONDA.replace("  A:", "\tA:"), "line 7: This has a tab"),
         (CONDA + "dependencies: []\n", "given twice, on lines 2 and 9"),
+        (f"\x1b[32m{CONDA}", "colour codes"),
         (CONDA.replace("true", "\u201cfast\u201d"), "line 8: This has curly quotes"),
     ],
 )

@@ -44,6 +44,9 @@ def test_one_table_however_it_was_saved(text):
         ("1.5,2\n3,4", True, (None, [[1.5, 2], [3, 4]])),
         ("0,1\n3,4", True, (None, [[3, 4]])),  # as pandas writes columns with no names
         ("0,1\n3,4", False, (None, [[0, 1], [3, 4]])),
+        ("id,2026\n3,4", False, (["id", "2026"], [[3, 4]])),
+        ("\uff0d\uff15\uff0e\uff11,\uff12\uff10\n3,4", True, (None, [[-5.1, 20], [3, 4]])),  # wide digits
+        ("note\n(1)\n(2)", True, (["note"], [["(1)"], ["(2)"]])),
         ("a,b\n3,4", False, (["a", "b"], [[3, 4]])),
         ("Ana,30\nBo,40", False, (None, [["Ana", 30], ["Bo", 40]])),
         (",1,\n,2,", False, (None, [[None, 1, None], [None, 2, None]])),
@@ -65,7 +68,12 @@ def test_a_named_charset_is_read():
         ('a,b\n1,"1,234"', "On line 2, 1,234 could"),
         ("a;b\n1;1.234", "On line 2, 1.234 could"),
         ("Ana,30\nBo,40", "header or data"),
-        ("a,b\n1,2\n3,4,5", "Line 1 has 2 cells, and line 3 has 3"),
+        ("a,b\n1,2\n3,4,5", "Line 3 has 3 cells, and line 1 has 2"),
+        ("#DIV/0!,3.5\n4.9,3.0", "On line 1, #DIV/0!"),
+        ("about 5,3.5\n4.9,3.0", "header or data"),
+        ("Report,,\n1,2,3\n4,5,6", "is a title"),
+        ("a\n1.5\n(7.75)", r"On line 3, \(7.75\) is among numbers"),
+        ("a\n7.75-\n1.5", "On line 2, 7.75- is among numbers"),
         ("a,b\n1,2\n3,#DIV/0!", "On line 3, #DIV/0!"),
         ('a,b\n1,"2', "Check its quotes"),
         ("a,a\n1,2", "same name"),

@@ -17,7 +17,7 @@ class Ledger:
 
 
 class Field:
-    """Going to a key does not read it, and nor does looking at its `part`. A value of the wrong shape stays unread."""
+    """Going to a key does not read it, and nor does looking at its `part`. A value of the wrong shape is listed."""
 
     __slots__ = ("ledger", "part", "path")
     __iter__ = None  # or a loop would go on for ever through __getitem__
@@ -67,6 +67,8 @@ class Field:
 
     def number(self) -> int | None:
         if (number := self.part.count(-1)) < 0:
+            if self:
+                self.lose("This is not a whole number. Write one.")
             return None
         self.take()
         return number

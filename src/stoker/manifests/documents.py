@@ -54,7 +54,7 @@ def read_documents(text: str, file: str, first_line: int = 1) -> Iterator[Part |
     for number, (start, end) in enumerate(spans):
         builder = _Builder(text[start:end], file, first_line, budget)
         try:
-            yield from builder.documents(number)
+            yield from list(builder.documents(number))  # or the start of a broken one would pass for the whole
         except yaml.YAMLError as problem:
             yield explain(problem, text[start:end], Place(file, first_line))
         except _Refused as refused:

@@ -90,8 +90,8 @@ class Part:
         return self.text.lower() in ("true", "yes", "on", "y")
 
     def count(self, default: int) -> int:
-        """The default also stands in for a parameter that is filled in later."""
-        text = self.text
+        """The default also stands in for a parameter that is filled in later. Kubernetes takes 2.0 for 2."""
+        text = self.text.removesuffix(".0")
         return int(text) if text.isascii() and text.isdigit() and len(text) < 11 else default
 
     def names(self) -> list[str]:

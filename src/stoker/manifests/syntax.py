@@ -8,10 +8,14 @@ from stoker.core.findings import Finding, Place, Rule, error
 from stoker.spec.reading.syntax import in_plain_words
 
 _HELM = re.compile(r"\{\{[^{}\n]{0,200}(?:\.(?:Values|Release|Chart)|\b(?:include|template|define|toYaml) )")
+_JSON_COMMENT = re.compile(r"(?:^[ \t]*|(?<=[,{\[]) +)/[/*]", re.MULTILINE)
 _TEMPLATE = re.compile(r"\{\{|\{%|(?<=: )\{\w+\}|(?<=- )\{\w+\}")
 
 
 def explain(problem: yaml.YAMLError, text: str, start: Place) -> Finding:
+    if text.lstrip().startswith(("{", "[", "//", "/*")) and (comment := _JSON_COMMENT.search(text)):
+        place = Place(start.file, start.line + text.count("\n", 0, comment.start()))
+        return error(Rule.UNREADABLE, place, "This is a comment, and JSON has none.", "Take it out.")
     is_json = text.lstrip().startswith(("{", "["))  # where tabs are never to blame
     mistake = in_plain_words(problem, text.replace("\t", " ") if is_json else text)
     line = start.line + (mistake.line or 1) - 1

@@ -58,7 +58,8 @@ def names(header: Row) -> Row | None:
     if _is_numbering(header):
         return None
     if "" in header:
-        raise bad_request(f"Column {header.index('') + 1} has no name in the header. Name it, or remove it.")
+        fix = "Name it, or remove it. If that row is a title, remove the row."
+        raise bad_request(f"Column {header.index('') + 1} has no name in the header. {fix}")
     if len(set(header)) < len(header):
         raise bad_request("Two columns have the same name. Rename one.")
     return header
@@ -133,7 +134,7 @@ def _rectangle(numbered: dict[int, Row]) -> tuple[list[int], list[Row]]:
         if len(row) < width:
             widest = next(line for line, row in zip(lines, rows, strict=True) if len(row) >= width)
             raise bad_request(
-                f"Line {line} has {len(row)} cells, and line {widest} has {width}. Put quotes around cells that hold "
+                f"Line {widest} has {width} cells, and line {line} has {len(row)}. Put quotes around cells that hold "
                 "the delimiter, and remove titles and notes."
             )
     if len({len(row) for row in rows}) == 1 and any(map(csv_values.is_number, rows[0])):
@@ -150,13 +151,16 @@ def _starts_with_header(rows: list[Row], is_expected: bool) -> bool:
     first, below = rows[0], rows[1:_SAMPLE_LINES]
     if _is_numbering(first) or (not first[0] and _is_numbering(first[1:])):
         return is_expected and bool(below)
-    if all(csv_values.is_number(cell) or csv_values.is_missing(cell) for cell in first):
+    if not any(map(csv_values.is_word, first)):
         return False
-    for name, *cells in zip(first, *below, strict=True):
-        is_word = not csv_values.is_number(name) and not csv_values.is_missing(name)
-        if is_word and cells and all(map(csv_values.is_number, cells)):
-            return True
-    if is_expected and below and any(map(csv_values.is_number, first)):
+    numbers = list(filter(csv_values.is_number, first))
+    names_numbers = any(
+        csv_values.is_word(name) and cells and all(map(csv_values.is_number, cells))
+        for name, *cells in zip(first, *below, strict=True)
+    )
+    if names_numbers and all(map(str.isdigit, numbers)):  # such as years. A fraction is more likely data
+        return True
+    if names_numbers or (is_expected and below and numbers):
         raise bad_request(f"The CSV's first row could be a header or data. {_SAY_WHICH}")
     return is_expected
 

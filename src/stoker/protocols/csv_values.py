@@ -13,8 +13,11 @@ _MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "nul
 _FAILED_SUMS = frozenset(["#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!", "inf", "-inf", "Inf", "-Inf", "Infinity"])
 _TRUTH = {"true": True, "false": False, "": None}
 _SPACES = " '\u00a0\u202f\u2019"  # between thousands
-_MINUS = "\u2212"
-_LOOKS_NUMERIC = re.compile(rf"[-+{_MINUS}(]?[$€£¥]? ?[.,]?[0-9][0-9.,{_SPACES}]*([eE][-+]?[0-9]+)?\s?[%$€£¥)]?")
+_MINUS, _POINTS = "\u2212\uff0d", ".\uff0e"  # East Asian keyboards type the wide ones, and digits to match
+_LOOKS_NUMERIC = re.compile(
+    rf"[-+{_MINUS}(]?[$€£¥]? ?[{_POINTS},]?\d[\d{_POINTS},{_SPACES}]*([eE][-+]?\d+)?\s?[%$€£¥)]?"
+)
+_OWED = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")  # as accounts write a negative number
 
 
 @dataclass(eq=False)
@@ -25,12 +28,14 @@ class _Notation:
 
 def _notation(decimal: str, thousands: str) -> _Notation:
     # Leading zeros, and more digits than a 64-bit number has, mark an identifier.
-    whole = rf"0|[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACES}][0-9]{{3}}){{1,5}}|[1-9][0-9]{{0,17}}"
-    number = rf"[-+{_MINUS}]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?"
-    return _Notation(re.compile(rf"(?>{number}\n)*+"), str.maketrans(decimal + _MINUS, ".-", thousands + _SPACES))
+    first = "[1-9\uff11-\uff19]"
+    whole = rf"[0\uff10]|{first}\d{{0,2}}(?:[{thousands}{_SPACES}]\d{{3}}){{1,5}}|{first}\d{{0,17}}"
+    number = rf"[-+{_MINUS}]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?[0-9]{{1,3}})?"
+    plain = str.maketrans(decimal + _MINUS, "." * len(decimal) + "-" * len(_MINUS), thousands + _SPACES)
+    return _Notation(re.compile(rf"(?>{number}\n)*+"), plain)
 
 
-_POINT, _COMMA = _notation(".", ","), _notation(",", ".")
+_POINT, _COMMA = _notation(_POINTS, ","), _notation(",", ".")
 _decode_numbers = msgspec.json.Decoder(list[int | float]).decode
 
 
@@ -38,8 +43,9 @@ def is_number(cell: str) -> bool:
     return _LOOKS_NUMERIC.fullmatch(cell) is not None
 
 
-def is_missing(cell: str) -> bool:
-    return cell in _MISSING
+def is_word(cell: str) -> bool:
+    """Not a number, nor anything that stands in the place of one."""
+    return not is_number(cell) and cell not in _MISSING and cell not in _FAILED_SUMS
 
 
 def typed(rows: list[list[str]], lines: list[int], delimiter: str) -> Sequence[Sequence[Any]]:
@@ -83,6 +89,10 @@ def _as_text(column: Sequence[str], lines: list[int]) -> list[Any]:
     if not _FAILED_SUMS.isdisjoint(column) and any(map(is_number, column)):
         line, cell = next(pair for pair in zip(lines, column, strict=True) if pair[1] in _FAILED_SUMS)
         raise bad_request(f"On line {line}, {cell} is among numbers. Replace it, or leave the cell empty.")
+    owed = next((pair for pair in zip(lines, column, strict=True) if _OWED.fullmatch(pair[1])), None)
+    others = [cell for cell in column if cell not in _MISSING and not _OWED.fullmatch(cell)] if owed else []
+    if owed and others and all(map(is_number, others)):
+        raise bad_request(f"On line {owed[0]}, {owed[1][:40]} is among numbers. If it is negative, put a minus first.")
     if all(cell.lower() in _TRUTH for cell in column):
         return [_TRUTH[cell.lower()] for cell in column]
     return [cell or None for cell in column]

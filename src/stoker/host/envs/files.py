@@ -58,6 +58,8 @@ def read_text(path: Path) -> str:
     text = data.decode(encoding, errors="replace")  # other code pages differ only in comments
     if "\0" in text:
         raise SpecError(f"{path.name} is not text in one encoding. Save it as UTF-8.")
+    if "\x1b[" in text:
+        raise SpecError(f"{path.name} has a terminal's colour codes. Write it again with NO_COLOR=1 set.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

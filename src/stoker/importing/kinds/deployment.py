@@ -56,7 +56,7 @@ def _served(containers: list[Container], services: list[Field]) -> tuple[Contain
 
 
 def _declares(container: Container, port: int | None) -> bool:
-    return any(each["containerPort"].value == port for each in container.source.part["ports"].items())
+    return any(each["containerPort"].count(0) == port for each in container.source.part["ports"].items())
 
 
 def _take_identity(document: Field, selector: dict[str, str]) -> None:
