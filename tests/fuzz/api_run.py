@@ -8,7 +8,6 @@ import os
 import random
 import socket
 import struct
-import sys
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
@@ -23,6 +22,8 @@ from schemathesis.specs.openapi.checks import (
 )
 
 import tests.conftest  # noqa: F401 - for Hypothesis's settings, and so that no SDK looks for an account
+from stoker.snapshots.inputs import gather
+from stoker.spec.project import parse_project
 from tests.fuzz.bending import spots
 from tests.fuzz.effort import DICE, IS_LONG, fuzz
 from tests.server.stack import Stack
@@ -30,22 +31,30 @@ from tests.server.stack import Stack
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 KNOWN = {"name": ["model", "job", "KEY"], "run": ["1", "job"], "pool": ["local"], "holder": ["app"], "key": ["a" * 64]}
 FILE = {"project": "shop", "endpoints": {"model": {"model": "model.py:Model"}}, "jobs": {"job": {"run": "true"}}}
-PIN = {"kind": "tree", "key": "a" * 64, "size": 1, "entry": ""}
+PIN = {"kind": "tree", "key": "", "size": 0, "entry": ""}  # filled in once the project's folder is there
 PLACE = {"path": "/nowhere", "identity": "a"}
 # The document says of some only that they hold objects, so its generator never gets far into them.
 BODIES = {
     "apply": {"file": FILE, "snapshots": {"model": {"code": PIN}}, "canary_percent": 10, "code": PIN, "place": PLACE},
-    "previews": {"project": "shop", "endpoint": "model", "id": "7", "document": {"run": "true"}, "expires": "1d"},
+    "previews": {
+        "project": "shop",
+        "endpoint": "model",
+        "id": "7",
+        "document": {"run": "true"},
+        "expires": "1d",
+        "snapshots": {"code": PIN},
+    },
     "runs": {
         "name": "job",
         "project": "shop",
-        "document": {"run": "true"},
+        "document": {"run": "true", "parameters": {"a": "c"}},
         "overrides": {"gpu": 1},
         "resumes": None,
         "parameters": {"a": "b"},
         "shell": {"PATH": "a"},
         "pools": {"local": {}},
         "place": PLACE,
+        "code": PIN,
     },
     **{f"workloads/{{name}}/{verb}": {"duration": "1h"} for verb in ("start", "stop")},
     "workloads/{name}/promote": {"percent": 50},
@@ -54,6 +63,7 @@ BODIES = {
     "tokens": {"holder": "new", "role": "member", "endpoints": [], "gpu_limit": 1},
     "orphans/remove": {"home": "a", "orphans": []},
 }
+NEED_A_POOL = ("apply", "previews", "runs")
 ONCE_FAULTS = {
     "POST /api/v1/runs": [{"name": "job", "resumes": 2**63}],
     "POST /api/v1/orphans/remove": [{"home": "\ud800", "orphans": []}],
@@ -69,7 +79,6 @@ def raise_loopback():
 
 
 def start_with_something_to_show(stack):
-    """Then it is started again so that it runs nothing, whatever it is sent."""
     client = stack.start("--simulate-gpus", "1xL4").client
     stack.write(json.dumps(FILE))
     client.apply()
@@ -77,6 +86,12 @@ def start_with_something_to_show(stack):
     client.create_token("app", "call-only", endpoints=["model"])
     client.wait_for_run(client.submit(["true"]).id)
     client.stop("model")
+    pins, _ = gather(parse_project(FILE).endpoints, stack.project, [stack.project / "stoker.yaml"], lambda *_: None)
+    PIN.update(key=pins["model"].code.key, size=pins["model"].code.size)
+
+
+def start_again_to_run_nothing(stack):
+    """Whatever it is sent."""
     stack.process.terminate()
     stack.process.wait()
     stack.start("--simulate-gpus", "1xL4", "--local-pool", "off")
@@ -118,7 +133,9 @@ def try_odd_values(operation, headers, statuses):
     requests = list(odd_requests(operation, operation.definition.raw))
     faults, some = [], random.Random(1).sample(requests, len(requests) // 25)
     some += [{"body": body} for body in ONCE_FAULTS.get(operation.label, ())]
-    for request in requests if IS_LONG else some:
+    for number, request in enumerate(requests if IS_LONG else some):
+        if request.get("body", {}).get("holder") == "new":  # or all but the first would be refused for their name
+            request["body"]["holder"] = f"new-{number}"
         case = operation.Case(**request)
         statuses.append((answer := case.call(headers=headers)).status_code)
         try:
@@ -128,25 +145,31 @@ def try_odd_values(operation, headers, statuses):
     assert not faults, "\n".join(faults)
 
 
-def main(folder):
+def main():
     raise_loopback()
-    with closing(Stack(folder)) as stack:
+    with closing(Stack(Path.cwd())) as stack:
         os.chdir(stack.project)
         start_with_something_to_show(stack)
         headers, statuses, faults = {"Authorization": f"Bearer {stack.address['token']}"}, [], []
         schema = schemathesis.openapi.from_url(f"{stack.address['url']}/api/v1/openapi.json", headers=headers)
         operations = [each.ok() for each in schema.exclude(path="/api/v1/server/stop").get_all_operations()]
         operations.sort(key=lambda each: each.method.upper() == "DELETE")  # last, so that the others find things
-        trials = [(trial, each) for each in operations for trial in (try_odd_values, try_operation)]
-        for trial, subject in trials:
+
+        def attempt(trial, subject):
             try:
                 trial(subject, headers, statuses)
             except (Exception, BaseExceptionGroup) as fault:
                 faults.append(fault)
+
+        for each in operations if IS_LONG else ():
+            if each.method.upper() == "POST" and (route := each.path.removeprefix("/api/v1/")) in NEED_A_POOL:
+                answer = each.Case(body=BODIES[route]).call(headers=headers)
+                assert answer.status_code == 200, answer.text
+                attempt(try_odd_values, each)  # fixed words, which are harmless if they are run
+        start_again_to_run_nothing(stack)
+        headers["Authorization"] = f"Bearer {stack.address['token']}"
+        for each, trial in itertools.product(operations, (try_odd_values, try_operation)):
+            attempt(trial, each)
         print(json.dumps({"operations": len(operations), "statuses": statuses}))
         if faults:
             raise BaseExceptionGroup("The API broke its document", faults)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

@@ -20,7 +20,7 @@ def test_a_client_may_not_name_a_file_that_cannot_be_stored():
 @pytest.mark.slow
 @pytest.mark.timeout(600 * TIMES)
 def test_generated_requests_get_the_documented_answers(tmp_path):
-    """The server has no network, no account, no local pool, and no `ssh`, `kubectl` or engine to find."""
+    """The server has no network, no account, no `ssh`, `kubectl` or engine, and for generated requests no pool."""
     cut_off = [shutil.which("unshare"), "--map-root-user", "--net"]
     cut_off += ["--pid", "--kill-child", "--mount-proc"]  # so that its server ends with it, even at a timeout
     if not cut_off[0] or subprocess.run([*cut_off, "true"], check=False).returncode:
@@ -36,9 +36,11 @@ def test_generated_requests_get_the_documented_answers(tmp_path):
         "STOKER_FUZZ": str(TIMES),
         "PYTHONPATH": str(Path(__file__).parents[2]),
     }
-    command = [*cut_off, sys.executable, "-m", "tests.fuzz.api_run", tmp_path]
+    # Not by -m, or each server that it forks would import it all again.
+    command = [*cut_off, sys.executable, "-c", "from tests.fuzz.api_run import main; main()"]
     done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     tried = json.loads(done.stdout.splitlines()[-1])
     assert tried["operations"] > 30
     assert set(tried["statuses"]) >= {200, 400, 404, 409}
+    assert tried["statuses"].count(401) < len(tried["statuses"]) / 4  # a generated request may leave out its token
