@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import httpx
 import pytest
+from hypothesis import example
 from hypothesis import strategies as st
 
 from stoker.protocols import csv_table, multipart, open_inference, sagemaker, scoring, stream, vertex
@@ -137,6 +138,7 @@ def test_a_bent_binary_tensor_is_answered_or_refused(dice):
 _CELL = st.text(alphabet='xy ,;|\t"\n\u00e9', max_size=5).map("w{}z".format)
 
 
+@example(rows=[("a", 0, "w;\n;\n;z")], delimiter=",", end="\n", quoting=csv.QUOTE_MINIMAL, encoding="utf-8")
 @fuzz(
     20,
     rows=st.lists(st.tuples(_CELL, st.integers(-(10**9), 10**9), _CELL), min_size=1, max_size=4),

@@ -89,13 +89,13 @@ def _decode(body: bytes, charset: str | None) -> str:
 
 
 def _delimiter(text: str) -> str:
-    """The one that gives most lines the same number of cells."""
+    """The one that gives the largest share of rows the same number of cells. Quotes make their number differ."""
 
-    def agreement(delimiter: str) -> int:
+    def agreement(delimiter: str) -> float:
         sample = csv.reader(io.StringIO(text[: 1 << 17], newline=""), delimiter=delimiter, skipinitialspace=True)
         widths = [len(row) for row in itertools.islice(filter(None, sample), _SAMPLE_LINES)]
         most = max((widths.count(width) for width in widths if width > 1), default=0)
-        return most if 2 * most >= len(widths) and (most > 1 or len(widths) == 1) else 0
+        return most / len(widths) if 2 * most >= len(widths) and (most > 1 or len(widths) == 1) else 0
 
     best = max(_DELIMITERS, key=agreement)
     return best if agreement(best) else ","
