@@ -24,6 +24,9 @@ def test_an_environment_has_the_requirements_and_runs_the_worker_without_stoker(
     assert installed(environment).keys() == {"alpha", "msgspec", "threadpoolctl"}
     assert environment.python.is_relative_to(site.store / environment.key)
     assert shutil.which("python", path=environment.variables["PATH"]) == str(environment.python)
+    for pip in ("pip", "pip3"):  # and never the server's
+        refused = subprocess.run([pip, "--version"], env=environment.variables, capture_output=True, text=True)
+        assert (refused.returncode, "Add the packages to `requirements`" in refused.stderr) == (1, True)
     worker = shutil.copytree(Path(stoker.__file__).with_name("worker"), site.folder / "copy/worker")
     code = f"""
 import alpha, importlib.util, sys

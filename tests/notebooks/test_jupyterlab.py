@@ -177,8 +177,8 @@ def test_kernels_run_in_its_own_environment_which_need_not_name_jupyterlab(shop)
         pytest.skip("run `python -m tests.images.wheelhouse` first")
     (shop.folder / "my deps.txt").write_text(f"--no-index\n--find-links {wheelhouse.FOLDER}\nhttptools\n")
     lab = opened(shop, "own", "--requirements", "../my deps.txt")
-    where = lab.run(lab.new_kernel(), "import httptools; print(httptools.__file__)")
-    assert where.startswith(str(shop.home / "envs"))
+    code = "import httptools, pip, shutil; print(httptools.__file__, pip.__file__, shutil.which('pip'))"
+    assert [path.startswith(str(shop.home / "envs")) for path in lab.run(lab.new_kernel(), code).split()] == [True] * 3
 
 
 def test_its_hours_start_it_with_no_visit(shop):

@@ -25,6 +25,10 @@ from stoker.host.envs.uv_settings import PROJECT_FILES
 from stoker.host.envs.variables import activated, build_variables
 
 PREFIX = "env"
+_NO_PIP = """#!/bin/sh
+echo 'This environment has no pip. Add the packages to `requirements`, or install them in `setup`.' >&2
+exit 1
+"""
 
 
 class Steps:
@@ -54,11 +58,13 @@ class Steps:
         activation = await self._activation()
         installer = self._installer({**variables, **activated(self._prefix, activation, self._own)})
         await self._install(installer, _installed(site_packages))
+        installed = _installed(site_packages)
+        if "pip" not in installed and (recipe.setup or "jupyterlab" in installed):  # lines and cells run `pip install`
+            await replace(installer, wanted=[interpreter.pip], constraints=[]).install(Choice())
         if recipe.setup:
-            if "pip" not in _installed(site_packages):  # or `pip install` would find another environment's
-                await replace(installer, wanted=[interpreter.pip], constraints=[]).install(Choice())
             await self._set_up(installer)
             activation = await self._activation()
+        _hide_other_pips(self._prefix)
         if recipe.driver:
             check_torch(site_packages, recipe.driver, installer.wanted, recipe.must_suit)
         await in_thread(self._clear_up, site_packages)
@@ -131,6 +137,14 @@ class Steps:
         pointers = (path for name in ("*.pth", "*.egg-link", "__editable__*.py") for path in site_packages.glob(name))
         if not any(os.fsencode(self._copy) in path.read_bytes() for path in pointers):
             remove_folder(self._copy)
+
+
+def _hide_other_pips(prefix: Path) -> None:
+    """The next one on the PATH would install into another Python, most likely the server's own."""
+    for program in (prefix / "bin/pip", prefix / "bin/pip3"):
+        if not os.path.lexists(program):
+            program.write_text(_NO_PIP)
+            program.chmod(0o755)
 
 
 def _installed(site_packages: Path) -> set[str]:
