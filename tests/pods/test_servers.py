@@ -10,7 +10,7 @@ import pytest
 from stoker.home import Storage
 from stoker.host.listeners import misplacement_among, read_tables
 from stoker.pod.kit import Kit
-from stoker.pools.imaging import image_pin
+from stoker.pools.imaging import image_pin, is_build_news
 from stoker.pools.interface import Blueprint
 from stoker.pools.kubernetes.api import ClusterError
 from stoker.pools.kubernetes.api.kubeconfig import Access
@@ -164,3 +164,9 @@ def test_a_server_that_may_only_have_pods_is_not_warned_of_secrets_at_each_start
     problems = []
     asyncio.run(start())
     assert len(problems) == warnings
+
+
+def test_a_builds_progress_shows_its_steps_and_not_its_layers_ids():
+    news = ["Step 2/4 : COPY app.py .", "STEP 2/4: COPY app.py .", "#5 [2/2] COPY app.py .", "Collecting torch"]
+    ids = [" ---> Running in edabfb3d7d04", "--> 6702fa0d4f1", "Removing intermediate container c21fee9bde19", " "]
+    assert [line for line in ids + news if is_build_news(line)] == news

@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+import re
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from stoker.spec.errors import SpecError
 from stoker.spec.pins import Pin
 
 SHORT = 12
+_BOOKKEEPING = re.compile(r"--->|--> [0-9a-f]+$|Removing intermediate container|Successfully (built|tagged)")
 
 
 def in_snapshot(storage: Storage, blueprint: Blueprint, path: str) -> Path:
@@ -38,13 +41,21 @@ async def content_key(storage: Storage, blueprint: Blueprint, build: BuildSpec) 
     return hash_of([tree.key, build.dockerfile, build.args, build.target])
 
 
+def is_build_news(line: str) -> bool:
+    """Between their steps, Docker's older builder and Podman print ids that tell nobody what is going on."""
+    return bool(line.strip()) and not _BOOKKEEPING.match(line.strip())
+
+
+def tell_of_build(observer: Observer, line: str) -> None:
+    observer.output(line)
+    if is_build_news(line):
+        observer.progress(f"Building its image: {line.strip()[:100]}", 0, 0)
+
+
 async def build_image(
     storage: Storage, engine: Engine, blueprint: Blueprint, build: BuildSpec, tag: str, observer: Observer
 ) -> Image:
-    def on_output(line: str) -> None:
-        observer.output(line)
-        observer.progress(f"Building its image: {line.strip()[:100]}", 0, 0)
-
+    on_output = partial(tell_of_build, observer)
     storage.work.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=storage.work))
     try:

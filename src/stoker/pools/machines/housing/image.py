@@ -15,6 +15,7 @@ from pathlib import Path
 
 from stoker.host.envs.hiding import hide_passwords
 from stoker.host.envs.recipe import SERVERS_PYTHON
+from stoker.pools.imaging import is_build_news
 from stoker.pools.interface import StartFailed
 from stoker.pools.machines.housing.housing import Housing
 from stoker.pools.machines.housing.source import PACKAGE
@@ -51,7 +52,7 @@ async def provide_image(housing: Housing, pool: MachinePoolSpec, tell: Callable[
 
     def on_line(line: str) -> None:
         nonlocal told_at
-        if line.strip() and clock() - told_at > _NEWS_SECONDS:
+        if is_build_news(line) and clock() - told_at > _NEWS_SECONDS:
             told_at = clock()
             tell(doing, hide_passwords(last_words(line)))
 

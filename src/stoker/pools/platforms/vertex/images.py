@@ -15,7 +15,7 @@ from stoker.host.output import Lines
 from stoker.host.process import Lifeline
 from stoker.host.remote.fetcher import Fetcher
 from stoker.pools.clouds.envoy import Envoy
-from stoker.pools.imaging import SHORT, copy_writable, hash_of, in_snapshot
+from stoker.pools.imaging import SHORT, copy_writable, hash_of, in_snapshot, tell_of_build
 from stoker.pools.interface import Blueprint, Observer
 from stoker.pools.platforms.vertex.calls import Calls
 from stoker.pools.platforms.vertex.definition import definition_of, timeouts_of
@@ -98,8 +98,7 @@ async def _run(arguments: tuple[str, ...], folder: Path, env: dict[str, str], ob
 
     def on_line(line: str) -> None:
         last_lines.append(line.strip())
-        observer.output(line)
-        observer.progress(f"Building its image: {line.strip()[:100]}", 0, 0)
+        tell_of_build(observer, line)
 
     try:
         process = await lifeline.start_module(
