@@ -152,6 +152,7 @@ def main():
         start_with_something_to_show(stack)
         headers, statuses, faults = {"Authorization": f"Bearer {stack.address['token']}"}, [], []
         schema = schemathesis.openapi.from_url(f"{stack.address['url']}/api/v1/openapi.json", headers=headers)
+        schema.config.generation.codec = None  # or it would first try every character there is in UTF-8
         operations = [each.ok() for each in schema.exclude(path="/api/v1/server/stop").get_all_operations()]
         operations.sort(key=lambda each: each.method.upper() == "DELETE")  # last, so that the others find things
 
