@@ -34,7 +34,7 @@ export function savings({ total, gpu_hours: spent, savings: saved }, isOfAWorklo
         item(
           "Always on",
           saved.always_on === null ? hours(alwaysOn) : money(alwaysOn),
-          `Had no machine stopped.${used < alwaysOn ? ` You used ${percent(used / alwaysOn)} of that.` : ""}`,
+          `The cost if no machine had stopped.${used < alwaysOn ? ` You used ${percent(used / alwaysOn)} of that.` : ""}`,
         ),
       ],
     ),
