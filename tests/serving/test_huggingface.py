@@ -17,6 +17,7 @@ from stoker.worker.errors import CannotLoad
 from stoker.worker.messages import HuggingFaceModel
 from tests import hub_models
 from tests.harness import read_answer
+from tests.limits.media import tiff_with_a_tile_of
 
 TOLERANCE = 1e-4  # as docs/models.md states
 TEXTS = [
@@ -80,6 +81,7 @@ def test_text_classification(serve_hub):
     assert_matches(server.predict([pair]), direct([pair]))
     long = "word " * 600
     assert "Instance 1 has 602 tokens, and the model reads at most 512" in refusal(server, ["fine", long])
+    assert "has over 1,024 tokens, and the model reads at most 512" in refusal(server, ["a " * 500_000])
     assert_matches(server.predict([long], truncation=True), direct(long, truncation=True))
     assert "Instance 0 must be a string" in refusal(server, [7])
     assert "top_k is wrong" in refusal(server, ["a"], top_k="all")
@@ -199,6 +201,7 @@ def test_image_classification(serve_hub):
     assert "is not an image" in refusal(server, ["aGVsbG8="])
     assert "damaged" in refusal(server, [jpeg[:4000]])
     assert "the limits are" in refusal(server, [encoded_image(PIL.Image.new("1", (1, 60_000)), "PNG")])
+    assert "has tiles of more" in refusal(server, [base64.b64encode(tiff_with_a_tile_of(46_000)).decode()])
     check_woken_from_a_template(server)
 
 

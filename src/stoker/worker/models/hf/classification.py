@@ -7,7 +7,7 @@ import msgspec
 from ...calls import TensorSpec
 from ...errors import Refused
 from ...messages import HuggingFaceModel
-from .task import PipelineTask, pads_safely, text_of, token_limit
+from .task import PipelineTask, pads_safely, refuse_far_too_long, text_of, token_limit
 
 TopK = Annotated[int, msgspec.Meta(ge=1)]
 Activation = Literal["softmax", "sigmoid", "none"]
@@ -25,6 +25,8 @@ class _Classifier(PipelineTask):
 
     def count_tokens(self, texts: list[str], may_be_longer: bool, fix: str) -> int:
         # Checked here because an index past the model's positions is a fatal error on a card.
+        for text in [] if may_be_longer else texts:
+            refuse_far_too_long(self.tokenizer, text, self.limit, fix)
         tokens = len(self.tokenizer(*texts, verbose=False)["input_ids"])
         if tokens > self.limit and not may_be_longer:
             raise Refused(f"has {tokens:,} tokens, and the model reads at most {self.limit:,}. {fix}")

@@ -12,7 +12,16 @@ from ...errors import Refused, summarise
 from ...messages import HuggingFaceModel
 from ..interface import Tally
 from . import streaming
-from .task import PipelineTask, Task, is_16_bit, load_network, require_vocabulary, text_of, token_limit
+from .task import (
+    PipelineTask,
+    Task,
+    is_16_bit,
+    load_network,
+    refuse_far_too_long,
+    require_vocabulary,
+    text_of,
+    token_limit,
+)
 
 _DEFAULT_NEW_TOKENS = 256  # as in transformers' pipelines
 _MOST_UNASKED_TOKENS = 4096  # for a chat that sets no limit
@@ -136,6 +145,7 @@ class TextGeneration(_Writer, PipelineTask):
             prompt = text_of(
                 instance, 'a string, or a whole chat, as in "instances": [[{"role": "user", "content": "Hi"}]]'
             )
+            refuse_far_too_long(self._tokenizer, prompt, self._limit, "Shorten it.")
             tokens = len(self._tokenizer(prompt, verbose=False)["input_ids"])
         if tokens == 0:
             raise Refused("is empty.")
@@ -158,9 +168,11 @@ class TextGeneration(_Writer, PipelineTask):
             raise Refused(f"must be {expected}.")
         text_of("".join(text_of(value, expected) for message in messages for value in message.values()))
         try:
-            chat = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)
+            text = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
         except Exception as error:
             raise Refused(f"does not suit the model's chat template: {summarise(error)}") from None
+        refuse_far_too_long(self._tokenizer, text, self._limit, "Shorten it.")
+        chat = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)
         return len(chat["input_ids"])
 
     def predict(self, instances: list[Any], parameters: dict[str, Any]) -> list[Any]:
@@ -196,7 +208,8 @@ class TextToText(_Writer):
         return self._limit - 1
 
     def length(self, instance: Any, parameters: dict[str, Any]) -> int:
-        tokens = len(self._tokenizer(text_of(instance), verbose=False)["input_ids"])
+        refuse_far_too_long(self._tokenizer, text_of(instance), self._limit, "Shorten it.")
+        tokens = len(self._tokenizer(instance, verbose=False)["input_ids"])
         if tokens > self._limit:
             raise Refused(f"has {tokens:,} tokens, and the model reads at most {self._limit:,}. Shorten it.")
         return tokens

@@ -5,6 +5,7 @@ Files come as base64 and are decoded here. A pipeline that is handed a string op
 
 import base64
 import io
+import math
 from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -28,6 +29,9 @@ MAX_AUDIO_SECONDS = 1800
 MAX_AUDIO_SAMPLES = 200_000_000
 _IMAGE_FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF"]  # not EPS and others that start outside programs
 _WINDOW_SECONDS = 30
+_BLOCK_SAMPLES = 1 << 20
+_UNKNOWN_FRAMES = 2**63 - 1  # libsndfile's
+_TIFF_TILE_TAGS = (322, 323)  # width and height
 
 
 class ImageClassification(PipelineTask):
@@ -44,10 +48,14 @@ class ImageClassification(PipelineTask):
         return base64.b64encode(file.getvalue()).decode()
 
     def length(self, instance: Any, parameters: dict[str, Any]) -> int:
-        width, height = _open_image(instance).size
+        image = _open_image(instance)
+        width, height = image.size
         if width * height > MAX_PIXELS or max(width, height) > MAX_ASPECT_RATIO * min(width, height):
             limits = f"{MAX_PIXELS:,} pixels, and one side {MAX_ASPECT_RATIO} times the other"
             raise Refused(f"is {width} by {height}; the limits are {limits}.", 413, "too_large")
+        # However small a TIFF is, its decoder takes room for a whole tile.
+        if image.format == "TIFF" and math.prod(int(image.tag_v2.get(tag, 0)) for tag in _TIFF_TILE_TAGS) > MAX_PIXELS:
+            raise Refused(f"has tiles of more than {MAX_PIXELS:,} pixels. Save it as PNG.", 413, "too_large")
         return 1  # every image is scaled to the model's size
 
     def predict(self, instances: list[Any], parameters: dict[str, Any]) -> list[Any]:
@@ -111,16 +119,21 @@ class SpeechToText(PipelineTask):
 
     def length(self, instance: Any, parameters: dict[str, Any]) -> int:
         with _open_audio(instance) as audio:
-            seconds = audio.frames / audio.samplerate
-            if seconds > MAX_AUDIO_SECONDS or audio.frames * audio.channels > MAX_AUDIO_SAMPLES:
-                limits = f"{MAX_AUDIO_SECONDS} s and {MAX_AUDIO_SAMPLES:,} samples"
-                raise Refused(f"lasts {seconds:,.0f} s; the limits are {limits}.", 413, "too_large")
+            if audio.frames == _UNKNOWN_FRAMES:
+                raise Refused("does not say how long it is, as when it was written to a pipe. Encode it to a file.")
+            seconds, samples = audio.frames / audio.samplerate, audio.frames * audio.channels
+        if seconds > MAX_AUDIO_SECONDS:
+            limit = f"the limit is {MAX_AUDIO_SECONDS:,} s"
+            raise Refused(f"lasts {math.ceil(seconds):,} s; {limit}. Send it in parts.", 413, "too_large")
+        if samples > MAX_AUDIO_SAMPLES:
+            limit = f"the limit is {MAX_AUDIO_SAMPLES:,}"
+            raise Refused(f"has {samples:,} samples; {limit}. Send it in mono, or at a lower rate.", 413, "too_large")
         if seconds < 0.05:
             raise Refused("is shorter than 0.05 s.")
         return int(max(seconds, _WINDOW_SECONDS) if self._is_whisper else seconds + 1)
 
     def predict(self, instances: list[Any], parameters: dict[str, Any]) -> list[Any]:
-        clips = [self._read_audio(instance) for instance in instances]
+        clips = [read_audio(instance, self._rate) for instance in instances]
         if any(map(self._is_long, clips)) or parameters.get("return_timestamps"):
             return [self._transcribe_alone(clip, parameters) for clip in clips]
         return super().predict(clips, parameters)
@@ -138,15 +151,22 @@ class SpeechToText(PipelineTask):
     def _is_long(self, clip: Any) -> bool:
         return bool(len(clip) > _WINDOW_SECONDS * self._rate)
 
-    def _read_audio(self, instance: Any) -> Any:
-        with _open_audio(instance) as audio:
+
+def read_audio(instance: Any, rate: int) -> Any:
+    """In mono. It is read in blocks, since a few kilobytes may stand for a gigabyte at the file's own rate."""
+    with _open_audio(instance) as audio:
+        resampler = soxr.ResampleStream(audio.samplerate, rate, 1) if audio.samplerate != rate else None
+        blocks, is_last = [], False
+        while not is_last:
             try:
-                samples = audio.read(dtype="float32", always_2d=True).mean(axis=1)
+                samples = audio.read(_BLOCK_SAMPLES // audio.channels, dtype="float32", always_2d=True).mean(axis=1)
             except soundfile.LibsndfileError as error:
                 raise Refused(f"An audio file is damaged: {error.error_string}") from None
             if not np.isfinite(samples).all():
                 raise Refused("An audio file holds samples that are not numbers.")
-            return samples if audio.samplerate == self._rate else soxr.resample(samples, audio.samplerate, self._rate)
+            is_last = len(samples) == 0
+            blocks.append(resampler.resample_chunk(samples, last=is_last) if resampler else samples)
+    return np.concatenate(blocks)
 
 
 def _file(instance: Any) -> io.BytesIO:
@@ -167,14 +187,16 @@ def _open_image(instance: Any) -> Any:
         return PIL.Image.open(_file(instance), formats=_IMAGE_FORMATS)
     except PIL.Image.DecompressionBombError:
         raise Refused(f"has more than {MAX_PIXELS:,} pixels.", 413, "too_large") from None
-    except (OSError, ValueError):
+    except PIL.UnidentifiedImageError:
         raise Refused(f"is not an image in one of these formats: {', '.join(_IMAGE_FORMATS)}.") from None
+    except (OSError, ValueError) as error:
+        raise Refused(f"is an image that can't be read: {error}.") from None
 
 
 def _read_image(instance: Any) -> Any:
     try:
         return PIL.ImageOps.exif_transpose(_open_image(instance)).convert("RGB")
-    except (OSError, SyntaxError) as error:
+    except (OSError, SyntaxError, ValueError) as error:
         raise Refused(f"An image is damaged: {error}.") from None
 
 

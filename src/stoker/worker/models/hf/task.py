@@ -17,6 +17,7 @@ from . import kernels
 
 MAX_TEXT_CHARACTERS = 1_000_000
 _LARGEST_TO_WARM = 500_000_000  # parameters; beyond this, one call on one thread costs more than it saves
+_GLANCE_CHARACTERS_A_TOKEN = 32  # several times what most text has
 _NO_LIMIT = 1_000_000  # tokenizers write "no limit" as a huge number
 
 
@@ -168,6 +169,13 @@ def text_of(value: Any, expected: str = "a string") -> str:
     if len(value) > MAX_TEXT_CHARACTERS:
         raise Refused(f"has {len(value):,} characters; the limit is {MAX_TEXT_CHARACTERS:,}.", 413, "too_large")
     return value
+
+
+def refuse_far_too_long(tokenizer: Any, text: str, limit: int, fix: str) -> None:
+    """By its beginning alone, since the tokens of a million characters take seconds and 400 MiB."""
+    beginning = text[: _GLANCE_CHARACTERS_A_TOKEN * limit]
+    if len(beginning) < len(text) and len(tokenizer(beginning, verbose=False)["input_ids"]) > 2 * limit:
+        raise Refused(f"has over {2 * limit:,} tokens, and the model reads at most {limit:,}. {fix}")
 
 
 def token_limit(tokenizer: Any, network: Any) -> int:
