@@ -25,6 +25,11 @@ FILES = 16_384 if EVERYTHING else 300
 THREADS_BYTES = 300 * MIB  # their stacks count, though little of them is touched
 PREDICT, INVOKE, INFER = "/endpoints/m/predict", "/endpoints/m/invocations", "/v2/models/m/infer"
 CHAT, CSV = "/v1/chat/completions", {"Content-Type": "text/csv"}
+WRITES_FOR_EVER = """
+
+    def stream(self, instance):
+        while True:
+            yield "a" * 100_000"""
 ENDLESS_HEADS = (
     b"GET /" + b"a" * MIB,
     b"GET / HTTP/1.1\r\nX: " + b"a" * MIB,
@@ -39,6 +44,7 @@ def server(tmp_path_factory):
     folder, authority = tmp_path_factory.mktemp("limits"), trustme.CA()
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := folder / "server.pem")
     with shared_stack(folder, "--tls-cert", pem, "--tls-key", pem) as stack:
+        stack.write_model(moving=f"pass{WRITES_FOR_EVER}")
         stack.write("{endpoints: {m: {model: 'model.py:Model', gpu: 0, replicas: 1}}, notebooks: {lab: {}}}")
         stack.apply()
         urls = {"gateway": stack.gateway, "api": stack.address["url"], "notebook": stack.client.workload("lab").url}
@@ -108,9 +114,12 @@ def excesses():
     yield post(CHAT, chat(n=17)), "16"
     yield post(CHAT, chat(stop=["a"] * 17)), "16"
     yield post(CHAT, chat(stop="a" * 201)), "200"
+    yield post(CHAT, chat()), "4,000,000 characters"
     parts = (b'--b\r\nContent-Disposition: form-data; name="%d"\r\n\r\nm\r\n' % at for at in range(65))
     form = {"Content-Type": "multipart/form-data; boundary=b"}
     yield post("/v1/audio/transcriptions", b"".join(parts) + b"--b--\r\n", form), "64"
+    text = b'--b\r\nContent-Disposition: form-data; name="model"\r\n\r\n%b\r\n--b--\r\n' % (b"a" * 65_537)
+    yield post("/v1/audio/transcriptions", text, form), "64 KiB"
 
 
 def test_the_gateway_refuses_each_body_that_is_over_a_limit(server):
@@ -129,6 +138,7 @@ def test_the_control_api_refuses_each_body_that_is_over_a_limit(server):
         (post("/api/v1/apply", nested % (b"[" * MIB), bearer), "nested"),
         (post("/api/v1/apply", nested % (b"[" + b"{}," * 10 * MIB + b"1]"), bearer), "2,000,000"),
         (secret, "64 KiB"),
+        (post("/api/v1/dashboard/endpoints/m/call", {"body": "a" * (MIB + 1)}, bearer), "1048576"),
     ]:
         status, text = ask(server, "api", sent)
         assert (status in (400, 413), words in text) == (True, True), (sent[:200], text)

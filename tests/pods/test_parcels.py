@@ -217,3 +217,15 @@ def test_the_init_container_imports_little():
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not modules & {"asyncio", "pydantic", "ssl", "tarfile", "logging"}
     assert all(name.startswith("stoker.pod") for name in modules if name.startswith("stoker."))
+
+
+def test_a_folder_of_too_many_files_is_refused_before_they_are_looked_at(tmp_path, monkeypatch):
+    monkeypatch.setattr(parcels, "MOST_ENTRIES", 2)
+    for name in "ab":
+        (tmp_path / name).touch()
+    assert len(parcels.list_folder(tmp_path).entries) == 2
+    (tmp_path / "c").touch()
+    with monkeypatch.context() as patch:
+        patch.delattr("os.lstat")
+        with pytest.raises(parcels.Malformed, match="over 2 files"):
+            parcels.list_folder(tmp_path)
