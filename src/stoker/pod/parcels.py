@@ -42,7 +42,8 @@ class _Entry(NamedTuple):
 def list_folder(folder: str | os.PathLike[str]) -> Listing:
     """Links are not followed, and pipes, sockets and devices are left out."""
     root = os.fsencode(folder)
-    entries, waiting, size = [], [b""], 0
+    entries: list[tuple[bytes, os.stat_result]] = []
+    waiting, size = [b""], 0
     while waiting:
         parent = waiting.pop()
         try:
