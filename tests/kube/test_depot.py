@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import subprocess
 import threading
 from contextlib import asynccontextmanager
 from http.server import ThreadingHTTPServer
@@ -248,9 +249,13 @@ def test_a_depot_that_cannot_run_is_explained(bench, tmp_path, monkeypatch):
 
     async def scenario():
         async with bench.running() as depot:
+            bench.set_pool(runtime_image=(late := f"{registry}/late:{bench.namespace.name}"))
+            with pytest.raises(StartFailed, match=r"The depot.*can't pull .*late.*that it was pushed"):
+                await depot.put(folder, bench.heard)
+            for command in (["tag", f"{registry}/busybox", late], ["push", late]):
+                await asyncio.to_thread(subprocess.run, ["docker", *command], check=True, capture_output=True)
             for keys, words in [
-                ({"runtime_image": f"{registry}/absent"}, "absent"),
-                ({"runtime_image": f"{registry}/busybox"}, "busybox.* is not a runtime image.*stoker build --runtime"),
+                ({"runtime_image": late}, "is not a runtime image.*stoker build --runtime"),
                 ({"runtime_image": f"{registry}/busybox", "run_as_user": 1000}, "busybox.* is not a runtime image"),
                 ({"service_account": "nobody"}, 'serviceaccount "nobody" not found'),
             ]:

@@ -69,6 +69,10 @@ def why_unstarted(pod: Object, events: Sequence[Object], troubled_for: float) ->
     return Holdup("its files") if _is_being_filled(pod) else STARTING
 
 
+def has_failed_to_pull(pod: Object) -> bool:
+    return any(reason in _PULL_FAILURES for _, reason, _ in _waiting(pod))
+
+
 def _waiting(pod: Object) -> Iterator[tuple[str, str, str]]:
     """The image, the reason and the message of each container that waits."""
     images = {

@@ -8,6 +8,7 @@ from contextlib import suppress
 from stoker.core.holdup import Holdup
 from stoker.core.pods.belongings import quantity, secret_names
 from stoker.core.pods.status import condition, is_over, name_of, quoted, statuses
+from stoker.core.pods.unstarted import has_failed_to_pull
 from stoker.pools.interface import PodLost, StartFailed
 from stoker.pools.kubernetes.api import ClusterError, Object
 from stoker.pools.kubernetes.depot import objects
@@ -46,6 +47,7 @@ class Housing:
         self._name = objects.depot_name(site.owner)
         self.mark: str | None = None  # of the one that is there
         self.is_to_be_replaced = False
+        self.is_newly_wanted = False
 
     @property
     def is_outdated(self) -> bool:
@@ -80,6 +82,12 @@ class Housing:
                 on_holdup(Holdup("its pod to be allowed", f"{quoted(said)} {fix}", is_blocked=True))
             return None
         name = name_of(pod)
+        is_newly_wanted, self.is_newly_wanted = self.is_newly_wanted, False
+        if is_newly_wanted and has_failed_to_pull(pod):
+            # The image may have been pushed since, and a kubelet waits up to five minutes between its tries.
+            await self._site.removed("Pod", name)
+            await self._site.pods.until(name, lambda _: not self.is_live(pod))
+            return None
         starting = asyncio.create_task(until_started(self._site, self._pools()[0], name, on_holdup))
         failing = asyncio.create_task(self._site.pods.until(name, lambda each: each and _why_failing(each)))
         try:

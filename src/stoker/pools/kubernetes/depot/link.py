@@ -61,6 +61,7 @@ class Link:
     async def ready(self, observer: Observer, as_applied: bool) -> None:
         """Unless it is wanted `as_applied`, any that is there will do. Raises StartFailed."""
         told, blocked_at, self._failure = None, None, None
+        self._housing.is_newly_wanted = not self.is_up
         while True:
             self.start()
             changed = self._changed
