@@ -127,7 +127,8 @@ def test_whoever_sets_one_is_told_what_it_misses_and_what_it_counts_anyway():
         return " ".join(cautions(allotment(pool, budget), layout_with(keys), priced))
 
     assert "it is never reached" in said("p", 5, {"kind": "kubernetes"})
-    assert said("p", 5, {"kind": "kubernetes"}, ["p"]) == said("p", 5, AWS) == ""
+    assert "Free cards on any node" in said("p", "5h", {"kind": "kubernetes"})
+    assert said("p", 5, {"kind": "kubernetes", "node_selector": "team=ml"}, ["p"]) == said("p", 5, AWS) == ""
     assert "for local, and time with none is left out" in said(None, 5, AWS)
     assert "That alone is 48 GPU-hours in a whole day" in said(None, "50h a day", {})
 

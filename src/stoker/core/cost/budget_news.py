@@ -9,6 +9,7 @@ from stoker.core.gpus.layout import Layout
 from stoker.core.machines.cards import in_the_catalogue
 from stoker.core.wording import capitalised, listed
 from stoker.spec.budget import Unit, format_amount
+from stoker.spec.places.kubernetes import KubernetesPoolSpec
 from stoker.spec.places.machine import RentedPoolSpec
 
 _MOST_REMEMBERED = 1000
@@ -67,6 +68,11 @@ def cautions(allotment: Allotment, layout: Layout, priced: Collection[str]) -> I
         yield f"No price is known so far for anything under {name}, and without one it is never reached. {fix}"
     elif budget.unit is Unit.MONEY and unpriced:
         yield f"No price is known so far for {listed(unpriced)}, and time with none is left out of {name}. {fix}"
+    if clusters := [pool for pool in pools if _takes_any_node(layout.pools[pool])]:
+        yield (
+            f"Free cards on any node of the cluster count towards {name} too, if the server may list all pods. To "
+            f"count only your own nodes, give {listed(clusters)} a `node_selector`."
+        )
     own = [pool for pool in pools if layout.pools[pool].kind in _NEVER_OFF]
     rates: dict[str, float] = {}
     for pool in own:
@@ -78,6 +84,10 @@ def cautions(allotment: Allotment, layout: Layout, priced: Collection[str]) -> I
             f"The cards of {listed(own)} count round the clock, in use or not. That alone is "
             f"{format_amount(least, budget.unit)} in a whole {budget.period}, and {name} is {budget}."
         )
+
+
+def _takes_any_node(pool: object) -> bool:
+    return isinstance(pool, KubernetesPoolSpec) and not (pool.node_selector or pool.affinity)
 
 
 def _may_spend(layout: Layout, pool: str) -> bool:
