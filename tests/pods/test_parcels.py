@@ -223,7 +223,7 @@ def test_a_folder_of_too_many_files_is_refused_before_they_are_looked_at(tmp_pat
     monkeypatch.setattr(parcels, "MOST_ENTRIES", 2)
     for name in "ab":
         (tmp_path / name).touch()
-    assert len(parcels.list_folder(tmp_path).entries) == 2
+    assert [each.name for each in parcels.list_folder(tmp_path).entries()] == [b"a", b"b"]
     (tmp_path / "c").touch()
     with monkeypatch.context() as patch:
         patch.delattr("os.lstat")

@@ -6,12 +6,14 @@ import stat
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from stoker.pod.wire import Readable, exactly
 
 MOST_ENTRIES = 2_000_000
 _HEADER = struct.Struct("!cHHqQ")  # kind, mode, the name's length, time of modification, the content's length
+_LISTED = struct.Struct("!HHQQQ")  # the name's length, and then the rest of a Found
 _FILE, _FOLDER, _LINK, _END = b"f", b"d", b"l", b"e"
 _CHUNK_BYTES = 1 << 20
 _LONGEST_NAME = 4000
@@ -22,10 +24,26 @@ class Malformed(OSError):
     """Sending it again would not help."""
 
 
+class Found(NamedTuple):
+    name: bytes
+    mode: int
+    size: int
+    modified: int
+    changed: int
+
+
 class Listing(NamedTuple):
     folder: bytes
-    entries: list[tuple[bytes, os.stat_result]]  # each folder comes before what is in it
+    records: bytearray  # as objects, the most that it may have would take over a gigabyte
     size: int  # on a disk
+
+    def entries(self) -> Iterator[Found]:
+        """Each folder comes before what is in it."""
+        end = 0
+        while end < len(self.records):
+            length, *rest = _LISTED.unpack_from(self.records, end)
+            end += _LISTED.size + length
+            yield Found(bytes(self.records[end - length : end]), *rest)
 
 
 class _Entry(NamedTuple):
@@ -42,34 +60,37 @@ class _Entry(NamedTuple):
 def list_folder(folder: str | os.PathLike[str]) -> Listing:
     """Links are not followed, and pipes, sockets and devices are left out."""
     root = os.fsencode(folder)
-    entries: list[tuple[bytes, os.stat_result]] = []
-    waiting, size = [b""], 0
+    waiting, records, count, size = [b""], bytearray(), 0, 0
     while waiting:
         parent = waiting.pop()
         try:
-            names = sorted(os.listdir(root + b"/" + parent))
+            with os.scandir(root + b"/" + parent) as inside:
+                names = [each.name for each in islice(inside, MOST_ENTRIES - count + 1)]
         except FileNotFoundError:
             if not parent:
                 raise
             continue
-        if len(entries) + len(names) > MOST_ENTRIES:
+        if count + len(names) > MOST_ENTRIES:
             raise Malformed(f"{os.fsdecode(root)} has over {MOST_ENTRIES:,} files, which is the limit. Pack them.")
+        names.sort()
         for name in names:
             with suppress(FileNotFoundError):
                 found = os.lstat(root + b"/" + parent + name)
                 if stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
-                    entries.append((parent + name, found))
+                    times = found.st_mtime_ns % 2**64, found.st_ctime_ns % 2**64  # they only tell of a change
+                    records += _LISTED.pack(len(parent + name), found.st_mode, found.st_size, *times) + parent + name
+                    count += 1
                     size += _BYTES_FOR_AN_ENTRY + (found.st_size if stat.S_ISREG(found.st_mode) else 0)
                     waiting += [parent + name + b"/"] if stat.S_ISDIR(found.st_mode) else []
-    return Listing(root, entries, size)
+    return Listing(root, records, size)
 
 
 def packed(listing: Listing) -> Iterator[bytes]:
     """What has been removed since is left out. A file that shrinks while it is read raises BlockingIOError."""
     pending = bytearray()
-    for name, found in listing.entries:
+    for found in listing.entries():
         with suppress(FileNotFoundError):
-            for piece in _pieces(listing.folder, name, found):
+            for piece in _pieces(listing.folder, found.name, found.mode):
                 if pending and len(pending) + len(piece) > _CHUNK_BYTES:
                     yield bytes(pending)
                     pending.clear()
@@ -112,11 +133,11 @@ def repacked(source: Readable, on_bytes: Callable[[int], None]) -> Iterator[byte
     yield _Entry(_END, 0, b"", 0, 0).header()
 
 
-def _pieces(root: bytes, name: bytes, found: os.stat_result) -> Iterator[bytes]:
-    path, mode = root + b"/" + name, stat.S_IMODE(found.st_mode)
-    if stat.S_ISDIR(found.st_mode):
+def _pieces(root: bytes, name: bytes, kind_and_mode: int) -> Iterator[bytes]:
+    path, mode = root + b"/" + name, stat.S_IMODE(kind_and_mode)
+    if stat.S_ISDIR(kind_and_mode):
         yield _Entry(_FOLDER, mode, name, 0, 0).header()
-    elif stat.S_ISLNK(found.st_mode):
+    elif stat.S_ISLNK(kind_and_mode):
         target = os.readlink(path)
         if target.startswith(root + b"/"):  # `ln -s $STOKER_OUTPUT/epoch-9 best` is to work in the copy too
             target = os.path.relpath(target, os.path.dirname(path))

@@ -16,8 +16,9 @@ _REPORT_BYTES = 8 << 20
 def parcel_for(folder: Path) -> str:
     """The same for as long as nothing in it changes, so that a sweep's trials share their input."""
     listing = parcels.list_folder(folder)
-    seen = [(name, each.st_mode, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in listing.entries]
-    return f"given/{hashlib.sha256(repr([listing.folder, seen]).encode()).hexdigest()}"
+    digest = hashlib.sha256(listing.folder + b"\0")
+    digest.update(listing.records)
+    return f"given/{digest.hexdigest()}"
 
 
 def send(folder: Path, parcel: str, token: str, progress: Callable[[int, int], None], to: socket.socket) -> None:

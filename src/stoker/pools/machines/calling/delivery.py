@@ -91,7 +91,7 @@ class Courier:
 
 
 async def _stream(exchange: Exchange[None, None], listing: parcels.Listing, doing: str, observer: Observer) -> None:
-    done, total = 0, sum(found.st_size for _, found in listing.entries)
+    done, total = 0, sum(found.size for found in listing.entries())
 
     def on_bytes(size: int) -> None:
         nonlocal done
