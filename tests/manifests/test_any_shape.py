@@ -71,7 +71,8 @@ def test_loops_within_loops_stop_multiplying():
 
 
 def test_a_chain_of_calls_deeper_than_the_limit_is_left_open():
-    assert read(doubling(400, "withSequence: {count: 1}")).is_count_open
+    workload = read(doubling(400, "withSequence: {count: 1}"))
+    assert (workload.is_count_open, "30 calls deep" in workload.mistakes[0].message) == (True, True)
 
 
 def test_services_that_extend_each_other_are_partial():

@@ -21,7 +21,7 @@ from stoker.manifests.kinds.loads import (
     throttled,
     together,
 )
-from stoker.manifests.kinds.parameters import MOST_NESTING, Budget
+from stoker.manifests.kinds.parameters import MOST_NESTING, Budget, too_deep
 from stoker.manifests.objects import Neighbours
 from stoker.manifests.part import Part
 
@@ -78,7 +78,10 @@ class _Reader:
         return found["spec"] if found else _NOTHING
 
     def _template(self, source: Part, templates: Templates, arguments: Values, caller: Part) -> Load:
-        if not source or id(source.value) in self._stack or len(self._stack) >= MOST_NESTING:
+        if not source or id(source.value) in self._stack:
+            return UNKNOWN
+        if len(self._stack) >= MOST_NESTING:
+            self.mistakes.append(too_deep(source))
             return UNKNOWN
         self._reached.add(id(source.value))
         inputs = _values(self._filled(source["inputs"], self._globals)) | dict(arguments)

@@ -9,7 +9,7 @@ from stoker.core.findings import Finding
 from stoker.manifests.documents import read_embedded
 from stoker.manifests.kinds.kfp_pods import pod_of
 from stoker.manifests.kinds.loads import UNKNOWN, Load, in_order, in_turn, load_of, pipeline_of, repeated
-from stoker.manifests.kinds.parameters import MOST_NESTING, Budget
+from stoker.manifests.kinds.parameters import MOST_NESTING, Budget, too_deep
 from stoker.manifests.objects import Neighbours
 from stoker.manifests.part import Part
 
@@ -59,7 +59,10 @@ class _Reader:
 
     def _task(self, name: str, task: Part, values: Values, callers: tuple[str, ...]) -> Load:
         called = task["componentRef"]["name"].text
-        if called in callers or len(callers) >= MOST_NESTING or called not in self._spec["components"]:
+        if called in callers or called not in self._spec["components"]:
+            return UNKNOWN
+        if len(callers) >= MOST_NESTING:
+            self.mistakes.append(too_deep(task))
             return UNKNOWN
         given = {key: _value(each, values) for key, each in task["inputs"]["parameters"].entries().items()}
         load = self.component(name, self._spec["components"][called], given, (*callers, called))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from stoker.core.cluster.pods import Amount, Pod, Requirement
+from stoker.core.findings import Finding, Rule, warning
 from stoker.manifests.part import Part
 
 MOST_READS = 250_000
@@ -82,6 +83,11 @@ class _View(Part):
 
     def items(self) -> list[Part]:
         return [self._budget.view(each, self._fill) for each in self._part.items()]
+
+
+def too_deep(called: Part) -> Finding:
+    message = f"This is more than the limit of {MOST_NESTING} calls deep, so the count of GPUs may be too low."
+    return warning(Rule.NOT_EXAMINED, called.place, message, "Nest fewer calls.")
 
 
 def is_open(text: str) -> bool:
