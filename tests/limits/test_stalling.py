@@ -13,10 +13,12 @@ from stoker.api.serving import ApiConnection, ApiServer
 from stoker.gateway.access import Access
 from stoker.gateway.connection import LAG_SECONDS, Connection, Shared
 from stoker.gateway.crowd import SLOWEST_BYTES_A_SECOND, STALL_SECONDS, Crowd, caught_up, laggards
+from stoker.gateway.link import Link
 from stoker.gateway.paths import Routes
 from stoker.gateway.proxy.headers import Front
 from stoker.gateway.reading import MAX_BUFFERED_BYTES, MAX_SENT_AHEAD
 from stoker.gateway.route import MAX_OPEN_REQUESTS, Route
+from stoker.worker import wire
 from tests.harness import raw_request
 
 REQUEST = raw_request(b'{"instances": [1]}')
@@ -38,7 +40,7 @@ def after(seconds, make, sent, meanwhile=lambda _: None):
     """What the caller has been sent, and whether it is still connected."""
 
     async def turns():
-        for _ in range(5):
+        for _ in range(25):
             await asyncio.sleep(0)
 
     async def scenario():
@@ -104,6 +106,19 @@ def test_requests_sent_too_far_ahead_are_not_kept_and_the_caller_is_told():
     assert [b"connection: close" in each for each in written] == [True]
 
 
+def test_few_large_bodies_are_sent_ahead_to_a_replica_even_if_their_callers_have_left():
+    async def scenario():
+        link, large = Link(8, lambda: None), bytes(16 << 20)
+        link.connection_made(SimpleNamespace(write=len, is_closing=bool))
+        assert [link.forward(at, large, None) for at in (1, 2, 3)] == [True, True, False]
+        link.cancel(1)
+        assert (link.forward(3, large, None), link.forward(4, b"{}", None)) == (False, True)
+        link.data_received(wire.pack(wire.ANSWER, 1, 200, b""))
+        assert link.forward(3, large, None)
+
+    uvloop.run(scenario())
+
+
 async def application(scope, receive, send):
     scope["who"] = b"authorization" in dict(scope["headers"])
     if scope["path"] == "/slow":
@@ -120,7 +135,6 @@ def api():
     ("sent", "stays"),
     [
         (b"", False),
-        (b"GET / HTTP/1.1\r\nAuthorization: x", False),
         (b"POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\n{", False),
         (b"GET /large HTTP/1.1\r\n\r\n", False),
         (b"GET /large HTTP/1.1\r\nAuthorization: x\r\n\r\n", True),
@@ -133,5 +147,12 @@ def test_the_control_api_waits_only_for_those_who_have_shown_a_token(sent, stays
 
 
 def test_the_control_api_queues_few_requests_of_one_connection():
-    assert after(-60, api, b"GET / HTTP/1.1\r\n\r\n" * 3)[1]
-    assert after(-60, api, b"GET / HTTP/1.1\r\n\r\n" * 100) == (b"", False)
+    for sent, last in ((17, []), (100, [b"429"])):
+        answers = after(-60, api, b"GET / HTTP/1.1\r\n\r\n" * sent)[0].split(b"HTTP/1.1 ")[1:]
+        assert [each[:3] for each in answers] == [b"200"] * 17 + last
+
+
+def test_the_control_api_says_why_it_gives_up_on_half_a_head_and_then_hangs_up():
+    half = b"GET / HTTP/1.1\r\nAuthorization: x"
+    said, stays = after(STALL_SECONDS, api, half, lambda it: it.check_deadline(time.monotonic() + STALL_SECONDS))
+    assert (said.count(b"did not arrive within 30 s"), stays) == (1, False)

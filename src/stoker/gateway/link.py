@@ -14,6 +14,8 @@ from stoker.gateway.histograms import Histogram
 from stoker.worker import wire
 
 _WIDEST_WINDOW = 64
+_LARGE_BYTES = 64 << 10
+_MOST_LARGE_BYTES = 32 << 20  # owed at a time. What is sent ahead is a copy, which outlasts a caller that leaves
 _QUICK_ANSWER = 0.005  # seconds; for slower models the trip to the replica is too small a part to be worth hiding
 
 
@@ -33,6 +35,7 @@ class Link(asyncio.Protocol):
         self.description: bytes | None = None
         self._busy_before = self._busy_since = 0.0
         self._paused: set[int] = set()
+        self._large: dict[int, int] = {}  # the sizes of such bodies, by request
         self._is_long = False  # whether the next answer ends a stream, however soon after its last piece
         self._batches = batch is not None and batch > 1
         # A batching replica needs a choice of lengths. Any other starts with one at a time. 0 once it is ending.
@@ -70,7 +73,7 @@ class Link(asyncio.Protocol):
 
     def forward(self, request_id: int, body: bytes, caller: Caller) -> bool:
         """False if the replica has no room for it."""
-        if len(self.owed) >= self._window:
+        if len(self.owed) >= self._window or (len(body) > _LARGE_BYTES and not self._book(request_id, len(body))):
             return False
         frame = wire.pack(wire.PREDICT, request_id, 0, body)
         if not self.owed:
@@ -139,6 +142,13 @@ class Link(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._window, self.is_lost = 0, True
         self._on_news()
+
+    def _book(self, request_id: int, size: int) -> bool:
+        self._large = {each: booked for each, booked in self._large.items() if each in self.owed}
+        if sum(self._large.values()) >= _MOST_LARGE_BYTES:
+            return False
+        self._large[request_id] = size
+        return True
 
     def _note_failure(self, request_id: int, answer: Answer, traceback: str) -> None:
         if caller := self.owed.get(request_id):

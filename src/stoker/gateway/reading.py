@@ -164,7 +164,8 @@ class RequestReader:
 
     def stop(self) -> None:
         """Ignore whatever else arrives."""
-        self.take_body()
+        self._buffered.size -= len(self.body)
+        self.body = bytearray()
         self._parser, self.target, self._headers = None, b"", []
 
     def shed_excess(self) -> None:
