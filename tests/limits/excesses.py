@@ -10,24 +10,32 @@ from functools import partial
 
 import psutil
 
+from stoker.pod.parcels import Malformed
 from stoker.spec.errors import SpecError
 from tests.limits.inputs import (
     MIB,
+    argo_calls,
+    checked_model,
     code,
     conda,
     dates,
     dockerfile,
     doubling_pipeline,
     endpoint,
+    exported,
     half_a_gibibyte,
     job,
+    kfp_calls,
     laughs,
     listed,
     manifest,
     many,
     member,
     padded,
+    parcel_of,
+    pod_folder,
     project,
+    registry_answer,
     requirements,
     tar,
     upload,
@@ -41,6 +49,8 @@ SPARE_BYTES = 192 * MIB
 EVERYTHING = bool(os.environ.get("STOKER_TEST_ALL_LIMITS"))  # also those that take a second or more to reach
 ACCEPTED = "It was accepted."
 SWEEP = "minimize: m, space: {a: {min: 0.1, max: 1}}"
+GRID = {"minimize": "m", "method": "grid", "space": {"a": [1, 2]}}
+ROLES = {"roles": {"chief": 1, "worker": 2, "evaluator": 1}}
 PRUNED = f"{SWEEP}, trials: 1000, prune"
 
 
@@ -164,6 +174,20 @@ SLOW_EDGES = {
     "requirements: size": (2 * MIB, "limit of 2 MiB", lambda n: requirements("a" + "\n" * (n - 1))),
     "archive: files": (10_000, "10,000", zip_of),
     "archive: folders": (10_000, "10,000", lambda n: tar(member(tarfile.DIRTYPE), times=n)),
+    "checked model: files": (10_000, "10,000 files", checked_model),
+    "pod folder: files": (2_000_000, "2,000,000 files", pod_folder),
+    "pod folder: files side by side": (2_000_000, "2,000,000 files", lambda n: pod_folder(n, n)),
+    "pod folder: received": (2_000_000, "2,000,000 files", parcel_of),
+    "registry: an answer": (8 * MIB, "limit of 8 MiB", registry_answer),
+    "calls: Argo": (30, "30 calls deep", argo_calls),
+    "calls: Kubeflow": (30, "30 calls deep", kfp_calls),
+    "export: Katib": (40, "up to 40", lambda n: exported("katib", n, sweep=GRID)),
+    "export: TrainJob": (47, "up to 47", lambda n: exported("trainjob", n, distributed={"ranks": 64})),
+    "export: PyTorchJob": (53, "up to 53", lambda n: exported("pytorchjob", n, distributed={"ranks": 64})),
+    "export: TFJob": (51, "up to 51", lambda n: exported("tfjob", n, distributed=ROLES)),
+    "export: Job": (60, "up to 60", lambda n: exported("kubernetes", n, distributed={"ranks": 64})),
+    "export: CronJob": (52, "up to 52", lambda n: exported("kubernetes", n, cron="0 8 * * *")),
+    "export: KServe": (53, "up to 53", lambda n: exported("kserve", n, "endpoints", port=8000)),
 }
 
 # By name: what the refusal must say, and how to earn it with far too much.
@@ -208,6 +232,11 @@ SLOW = {
     "manifest: values": ("2,000,000", lambda: manifest("a: [" + "1," * 15_000_000 + "]")),
     "manifest: values of JSON": ("2,000,000", lambda: manifest('{"a": [' + "[]," * 10_000_000 + "1]}")),
     "archive: folders": ("10,000", lambda: tar(member(tarfile.DIRTYPE), times=100_000)),
+    "pod folder: files": ("2,000,000 files", lambda: pod_folder(10**9, 10**9)),
+    "registry: an answer": ("limit of 8 MiB", lambda: registry_answer(4096 * MIB)),
+    "registry: silence": ("did not answer within 4 s", registry_answer),
+    "calls: Argo": ("30 calls deep", lambda: argo_calls(400)),
+    "calls: Kubeflow": ("30 calls deep", lambda: kfp_calls(5000)),
 }
 
 CASES = {f"{name}, far over": case for name, case in (QUICK | SLOW if EVERYTHING else QUICK).items()}
@@ -221,7 +250,7 @@ def _said(attempt):
     try:
         attempt()
         words = ACCEPTED
-    except SpecError as refusal:
+    except (SpecError, Malformed) as refusal:
         words = str(refusal)
     except (MemoryError, RecursionError) as failure:
         words = type(failure).__name__

@@ -1,21 +1,17 @@
 """Real Hugging Face models, in replicas whose memory is capped, refuse what is over a limit and go on answering."""
 
 import base64
-import sys
 
 import psutil
 import pytest
 
 from tests import hub_models
 from tests.limits import media
-from tests.limits.excesses import EVERYTHING, cap_memory
+from tests.limits.capping import ONLY_WHEN_ASKED
+from tests.limits.excesses import cap_memory
 from tests.server.stack import shared_stack
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a memory cap"),
-    pytest.mark.skipif(not EVERYTHING, reason="STOKER_TEST_ALL_LIMITS is not set"),
-]
+pytestmark = ONLY_WHEN_ASKED
 
 MODELS = {
     "images": hub_models.IMAGES,

@@ -16,13 +16,13 @@ import trustme
 
 from stoker.control.disk import MOST_UPLOADS
 from tests.harness import PATIENCE, raw_request, wait_for
+from tests.limits.capping import THREADS_BYTES
 from tests.limits.excesses import EVERYTHING, MIB, cap_memory
 from tests.server.stack import shared_stack
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds the caps")]
 
 FILES = 16_384 if EVERYTHING else 300
-THREADS_BYTES = 300 * MIB  # their stacks count, though little of them is touched
 PREDICT, INVOKE, INFER = "/endpoints/m/predict", "/endpoints/m/invocations", "/v2/models/m/infer"
 CHAT, CSV = "/v1/chat/completions", {"Content-Type": "text/csv"}
 WRITES_FOR_EVER = """
