@@ -220,6 +220,11 @@ def test_a_machine_that_cannot_be_started_or_stopped_is_told_and_an_ordinary_day
             with suppress(StartFailed):
                 (await world.use())[0].release()
 
+        async def use_until_out_of_reach():
+            await use()
+            await asyncio.sleep(9 * 60)  # so its lease is fresh when it is due to stop
+            world.is_reachable = False
+
         async def notices_of(minutes, *work):
             nonlocal known
             working, found = asyncio.gather(*work), []
@@ -238,8 +243,10 @@ def test_a_machine_that_cannot_be_started_or_stopped_is_told_and_an_ordinary_day
         assert text.startswith("The machine of pool burst can't be started. The quota is 0. `stoker machines`")
 
         world.refusals = {"stop": CloudError(Fault.REFUSED, "Stopping is not allowed.")}
-        [(_, started), (is_urgent, text)] = await notices_of(18, use())
-        assert started == "The machine of pool burst works again."
+        assert await notices_of(18, use()) == [(False, "The machine of pool burst works again.")]
+        assert (world.powers, world.endings[-1]) == (["stopped"], "lease")
+
+        [(is_urgent, text)] = await notices_of(18, use_until_out_of_reach())
         assert is_urgent
         assert "can't be stopped, and may still be billed. Stopping is not allowed." in text
         assert text.endswith(f"console: {world.alive[0].token} in a.")

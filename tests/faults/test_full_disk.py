@@ -106,4 +106,4 @@ def test_a_copy_that_fails_names_its_cause_once_and_leaves_nothing(tmp_path, mon
     with pytest.raises(SpecError) as failure:
         copy_snapshot(tmp_path / "code", tmp_path / "work")
     assert str(failure.value).endswith("copied: [Errno 28] No space left on device. Check the server's disk.")
-    assert not any((tmp_path / "work").iterdir())
+    assert not (tmp_path / "work").exists()
