@@ -14,4 +14,7 @@ if __name__ == "__main__":
     wanted = requirements(RuntimeRequest(extras=EXTRAS))  # a model's image needs some of the same
     constraints = Path(__file__).parents[2] / "constraints.txt"
     options = ["-qq", "--only-binary=:all:", "--python-version", _BASES_PYTHON, "--constraint", constraints]
-    subprocess.run([sys.executable, "-m", "pip", "download", "--dest", FOLDER, *options, *wanted], check=True)
+    stamp, order = FOLDER.with_suffix(".done"), "\n".join([*wanted, constraints.read_text()])
+    if not (FOLDER.is_dir() and stamp.is_file() and stamp.read_text() == order):
+        subprocess.run([sys.executable, "-m", "pip", "download", "--dest", FOLDER, *options, *wanted], check=True)
+        stamp.write_text(order)
