@@ -7,6 +7,7 @@ import msgspec
 from ...calls import TensorSpec
 from ...errors import Refused
 from ...messages import HuggingFaceModel
+from .first_token import drop_unread_tokens
 from .task import PipelineTask, pads_safely, refuse_far_too_long, text_of, token_limit
 
 TopK = Annotated[int, msgspec.Meta(ge=1)]
@@ -40,6 +41,10 @@ class TextClassification(_Classifier):
     pipeline_name = "text-classification"
     auto_class = "AutoModelForSequenceClassification"
     parameter_types: ClassVar = {"top_k": TopK | None, "function_to_apply": Activation, "truncation": bool}
+
+    def __init__(self, source: HuggingFaceModel) -> None:
+        super().__init__(source)
+        drop_unread_tokens(self.network)
 
     def outputs(self) -> list[TensorSpec]:
         return [TensorSpec("label", "BYTES", [-1]), TensorSpec("score", "FP64", [-1])]

@@ -10,6 +10,7 @@ from ...calls import Description, TensorSpec
 from ...errors import CannotLoad, Refused
 from ...messages import HuggingFaceModel
 from ...tensors import UNNAMED
+from .first_token import drop_unread_tokens
 from .task import Task, require_vocabulary, text_of
 
 _PAIR = '["query", "document"], {"query": "...", "document": "..."}, or a string with the parameter "query"'
@@ -68,6 +69,7 @@ class Reranking(_SentenceTask):
         super().__init__(source)
         if type(self.network).__name__ not in (self.network.config.architectures or []):
             raise CannotLoad("The model has no scoring head, so its answers would be random. Use a cross-encoder.")
+        drop_unread_tokens(self.network)
 
     def describe(self) -> Description:
         inputs = [TensorSpec(name, "BYTES", [-1]) for name in ("query", "document")]
