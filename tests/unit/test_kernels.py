@@ -12,10 +12,12 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
         ([0.5] * 6, 0, "onednn"),
         ([9, 0.5, 9, 0.5, 0.5, 0.5], 0, "onednn"),
         ([0.5, 0.5, 1, 0.5, 1, 0.5], 0, "stock"),
+        ([0.9, 0.85, 0.93, 0.85, 0.93, 0.85], 0, "onednn"),
+        ([0.9, 0.93, 0.85, 0.93, 0.85, 0.93], 0, "stock"),
         ([0.95] * 6, 0, "stock"),
         ([0.5] * 6, 0.001, "stock"),
     ],
-    ids=["faster", "one stall", "not reliably", "barely", "other answers"],
+    ids=["faster", "one stall", "not reliably", "a tenth in most", "a tenth in few", "barely", "other answers"],
 )
 def test_a_kernel_must_be_clearly_faster_and_give_equal_answers(onednn_seconds, error, verdict):
     from stoker.worker.models.hf import kernels

@@ -14,7 +14,8 @@ import torch
 
 from ...messages import Kernel
 
-LEAST_SPEEDUP = 1.1
+LEAST_SPEEDUP = 1.1  # in most rounds
+_LEAST_LEAD = 1.02  # in all but one
 TOLERANCE = 1e-4
 _ROUNDS = 5
 _WORDS = "the old harbour in London was quiet and Maria said that it looked better than ever before".split()  # noqa: SIM905
@@ -48,7 +49,7 @@ def trial(network: Any, predict: Callable[[list[str]], Any], clock: Callable[[],
         answers = [predict(batch) for batch in batches]
         return clock() - started, answers
 
-    lost = 0
+    speedups: list[float] = []
     try:
         for round_ in range(_ROUNDS + 1):
             # New lengths each round, as in real traffic: oneDNN prepares a kernel for each shape that it meets.
@@ -56,8 +57,9 @@ def trial(network: Any, predict: Callable[[list[str]], Any], clock: Callable[[],
             (stock_time, expected), (onednn_time, answers) = timed("stock", batches), timed("onednn", batches)
             if not agree(expected, answers):
                 return "stock"
-            lost += round_ > 0 and stock_time < LEAST_SPEEDUP * onednn_time  # round 0 pays for page faults
-            if lost > 1:
+            if round_:  # round 0 pays for page faults
+                speedups.append(stock_time / onednn_time)
+            if _has_lost(speedups):
                 return "stock"
     except Exception:  # this build lacks the operator, it refuses a layer, or the model refuses the texts
         return "stock"
@@ -75,6 +77,12 @@ def agree(left: Any, right: Any) -> bool:
     if isinstance(left, float):
         return math.isclose(left, right, abs_tol=TOLERANCE)
     return bool(left == right)
+
+
+def _has_lost(speedups: list[float]) -> bool:
+    """A single round is too noisy to tell a gain of 15% from one of 10%."""
+    falls_short = sum(each < LEAST_SPEEDUP for each in speedups) > _ROUNDS // 2
+    return falls_short or sum(each < _LEAST_LEAD for each in speedups) > 1
 
 
 def _text(words: int, start: int) -> str:
