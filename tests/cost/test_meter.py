@@ -11,6 +11,7 @@ import pytest
 from stoker.control.cost import clock
 from stoker.control.cost.meter import Meter
 from stoker.control.cost.tab import Tabs
+from stoker.control.runs.attempt import Attempt
 from stoker.core.cost.bills import Bill, BilledCards, PoolBills
 from stoker.core.cost.entries import HOUR, Use
 from stoker.core.gpus.layout import Layout
@@ -97,6 +98,18 @@ def test_jobs_pay_for_the_time_that_they_ran_while_no_server_did(stack):
     spent = {line.name: line for line in second.result.workloads}
     assert 0 < spent["brief"].total <= gone.after - began.before
     assert spent["lasting"].busy >= second.before - first.after
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_the_ledger_waits_for_the_end_of_a_task_that_a_new_server_finds_gone(is_gone):
+    tabs, attempt = Tabs(), Attempt([SimpleNamespace(spec=SimpleNamespace(pool="local"))], ticket=None)
+    attempt.open_tab(tabs, payer=None)
+    attempt.backdate(time.time() - HOUR, Use.BUSY, is_elsewhere=False)
+    adopted = tabs.all[0].doubted_until
+
+    attempt.add(0, SimpleNamespace(pid=None, is_gone=is_gone))
+
+    assert (tabs.all[0].doubted_until > adopted + 10) == is_gone
 
 
 class Yard:

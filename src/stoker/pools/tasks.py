@@ -122,6 +122,14 @@ class Task(Protocol):
 
 
 @runtime_checkable
+class Nearby(Protocol):
+    """A task of which the server can tell at once whether it is still there."""
+
+    @property
+    def is_gone(self) -> bool: ...
+
+
+@runtime_checkable
 class Hosted(Protocol):
     """A task that is a platform's own notebook. It has no ports, and ends as `stopped` once it has been idle."""
 

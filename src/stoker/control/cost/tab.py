@@ -30,7 +30,10 @@ class Tab:
     def backdate(self, since: float, use: Use, doubt_seconds: float = 0) -> None:
         """For one from before a restart. `since` is on the wall clock."""
         self._spans.insert(0, (use, since - to_wall(), self._since))
-        self.doubted_until = self._since + doubt_seconds
+        self.doubt(doubt_seconds)
+
+    def doubt(self, seconds: float) -> None:
+        self.doubted_until = self._since + seconds
 
     def set_running(self, gauge: Gauge, since: float | None = None) -> None:
         """`since` is on the wall clock, if it began earlier and has been busy so far."""

@@ -9,10 +9,11 @@ from stoker.control.queue import Ticket
 from stoker.core.cost.entries import Payer, Use
 from stoker.core.runs.attempts import RankEnd, is_decided
 from stoker.core.runs.ranks import Rank
-from stoker.pools.tasks import Order, Task, Workbench
+from stoker.pools.tasks import Nearby, Order, Task, Workbench
 
 # How long it may take a new server to learn that a task has ended: on its own machine, and on another.
 _DOUBT_SECONDS = (0.5, 5)
+_CLOSING_SECONDS = 20  # for a busy server to read when one ended that is plainly gone
 
 
 class Attempt:
@@ -33,6 +34,7 @@ class Attempt:
         self.tasks.append(task)
         if task.pid:
             self.ticket.set_pid(at, task.pid)
+        self._doubt_if_gone()
 
     def open_tab(self, tabs: Tabs, payer: Payer) -> None:
         """Call this once it has its room."""
@@ -42,6 +44,7 @@ class Attempt:
         assert self._tab is not None
         self._is_adopted = True
         self._tab.backdate(since, use, _DOUBT_SECONDS[is_elsewhere])
+        self._doubt_if_gone()
 
     def set_running(self, is_idle: Callable[[float], bool], since: float | None = None) -> None:
         """`is_idle` is asked about that many last seconds."""
@@ -96,3 +99,9 @@ class Attempt:
 
     async def remove(self) -> None:
         await asyncio.gather(*(task.remove() for task in self.tasks))
+
+    def _doubt_if_gone(self) -> None:
+        """Or the ledger might bill it for all the time that no server ran."""
+        is_found = self._is_adopted and self.is_whole
+        if self._tab and is_found and all(isinstance(task, Nearby) and task.is_gone for task in self.tasks):
+            self._tab.doubt(_CLOSING_SECONDS)

@@ -62,6 +62,10 @@ class LocalTask:
         """False if the server that was starting it ended too soon."""
         return detached.is_there(self.folder) or bool(self._started())
 
+    @property
+    def is_gone(self) -> bool:
+        return not detached.is_there(self.folder)
+
     async def begun(self, on_holdup: Callable[[Holdup], None]) -> float | None:
         return time.time()
 
