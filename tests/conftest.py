@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -74,7 +75,16 @@ def pytest_runtest_makereport(item):
             "failed",
             f"STOKER_TEST_NO_SKIPS is set, and it was skipped: {report.longrepr}",
         )
+    if report.failed and report.when == "call":
+        report.sections += _last_words(item.funcargs)
     return report
+
+
+def _last_words(fixtures):
+    """A wait that gave up does not say how far the server had got."""
+    for name, fixture in fixtures.items():
+        if isinstance(stack := getattr(fixture, "stack", fixture), (Stack, Server)) and stack.process:
+            yield f"The terminal of {name}, at {time.strftime('%T')}", "\n".join(stack.terminal.splitlines()[-15:])
 
 
 @pytest.fixture
