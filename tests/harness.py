@@ -15,7 +15,8 @@ import psutil
 from tests import forked
 from tests.forked import STOKER
 
-PATIENCE = 120  # seconds; only a failing test waits this long
+# In seconds; only a failing test waits this long. On a busy machine, a pod that requests no CPU is the last to get any.
+PATIENCE = 300 if os.environ.get("STOKER_TEST_KUBE") else 120
 
 
 def wait_for(condition):

@@ -13,7 +13,7 @@ from tests.engines.conftest import named_engine
 from tests.engines.stack import EngineStack
 from tests.kube.cluster import Namespace
 from tests.kube.conftest import cluster, runtime_image  # noqa: F401
-from tests.kube.stack import KubeStack
+from tests.kube.stack import PATIENT, KubeStack
 from tests.machines.conftest import outpost_image  # noqa: F401
 from tests.machines.rig import Box, SshStack, usual_images
 from tests.server.stack import Stack
@@ -70,7 +70,7 @@ def _pods(folder, request):
             made = namespace.find("pods,jobs,services,secrets,configmaps", "stoker.dev/home,stoker.dev/role!=depot")
             return [f"{each['kind']}/{each['metadata']['name']}" for each in made]
 
-        yield Place(stack, {"lab": stack.pool}, {"pool": "lab"}, {"run": "exec python app.py"}, leftovers)
+        yield Place(stack, {"lab": stack.pool}, {"pool": "lab"}, {"run": "exec python app.py", **PATIENT}, leftovers)
 
 
 @contextmanager

@@ -2,8 +2,11 @@
 
 import json
 
+from tests.harness import PATIENCE
 from tests.kube.cluster import TAINT
 from tests.server.stack import Stack
+
+PATIENT = {"hold_timeout": f"{PATIENCE}s"}  # a request waits for its pod as long as a test does
 
 
 class KubeStack(Stack):
@@ -26,7 +29,7 @@ class KubeStack(Stack):
 
         runnable = {"model", "run", "image", "build", "containers"}
         endpoints = {
-            name: keys if runnable & keys.keys() else {"model": "model.py:Model", **keys}
+            name: {**PATIENT, **keys} if runnable & keys.keys() else {"model": "model.py:Model", **PATIENT, **keys}
             for name, keys in endpoints.items()
         }
         sections = {

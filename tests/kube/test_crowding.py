@@ -10,20 +10,20 @@ pytestmark = pytest.mark.kube
 
 def test_one_gpu_serves_a_rollout_another_endpoint_and_a_job_in_turn(lab):
     lab.pool["gpu_resource"] = scarce_gpus(node_2=1)
-    lab.start().apply(first={"gpu": 1, "hold_timeout": "2m"})
+    lab.start().apply(first={"gpu": 1})
 
     with lab.traffic("first") as answers:
         wait_for(lambda: answers)
         lab.write_model(answer="2")
         assert "deferred" not in lab.apply()
         wait_for(lambda: answers[-1] == ("first", 2))
-        lab.write(first={"gpu": 1, "hold_timeout": "2m", "env": {"TRIED": "yes"}})
+        lab.write(first={"gpu": 1, "env": {"TRIED": "yes"}})
         assert "`stoker promote first` swaps the two" in " ".join(lab.run("apply", "--canary", "10").split())
         assert "revision 3 is running" in lab.run("promote", "first")
     assert {answer for _, answer in answers} == {1, 2}
     assert "asleep to make room for another of its revisions" in lab.run("events", "first")
 
-    first = {"gpu": 1, "hold_timeout": "2m", "env": {"TRIED": "yes"}}
+    first = {"gpu": 1, "env": {"TRIED": "yes"}}
     lab.write(first=first, second={"gpu": "1GiB"}, jobs={"train": {"run": "true", "gpu": 1}})
     lab.apply()
     assert lab.predict("second") == 2

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import sysconfig
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -186,9 +187,12 @@ def test_a_gang_gives_a_lone_card_back_and_then_trains_across_both_nodes(lab):
                 "env": {"PYTHONPATH": "/packages", "SCALE": "1", "GATE": "true"},
                 "distributed": 2,
                 "gpu": 1,
+                "cpu": 0.5,  # or other tests' pods leave it next to none for importing torch
             },
         }
     )
+    # The ranks can't write bytecode, so each would compile whatever has none yet.
+    subprocess.run([sys.executable, "-c", "import psutil, torch._dynamo"], check=True)
     lab.start().apply()
     said = lab.run("run", "hog", "--detach", "--gpu", "2GiB")
     assert "takes one whole" in said
