@@ -40,7 +40,8 @@ _LAYOUTS = {
 def drop_unread_tokens(network: Any) -> None:
     kind, config = type(network), network.config
     is_stock = kind.__module__.startswith("transformers.models.")  # a model's own code may reuse the name
-    if not is_stock or kind.__name__ not in _LAYOUTS or getattr(config, "chunk_size_feed_forward", 0):
+    is_chunked = getattr(config, "chunk_size_feed_forward", 0)
+    if not is_stock or is_chunked or kind.__name__ not in _LAYOUTS:
         return
     holder, parts_of = _LAYOUTS[kind.__name__]
     with suppress(AttributeError):  # another version of transformers may lay it out otherwise
