@@ -16,6 +16,7 @@ class Context:
     gateway_url: Callable[[str | None], str]  # from the name by which the caller knows this machine
     stop: Callable[[bool], None]  # given whether containers are to be left running
     keeps_state: bool
+    certified_url: str | None
 
 
 async def _context(request: Request) -> Context:

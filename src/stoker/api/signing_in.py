@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Request
 
 from stoker import views
-from stoker.api.context import AnyControl
+from stoker.api.context import AnyControl, ServerContext
 from stoker.api.guard import Who, bearer_of
 from stoker.control.access.sessions import CODE_SECONDS
 from stoker.control.errors import Forbidden
@@ -20,9 +20,11 @@ class Session:
 
 
 @router.post("/session/code")
-async def create_code(request: Request, control: AnyControl, who: Who, read_only: bool = False) -> views.SignInCode:
+async def create_code(
+    request: Request, context: ServerContext, control: AnyControl, who: Who, read_only: bool = False
+) -> views.SignInCode:
     _refuse_a_session(request, control)
-    return views.SignInCode(control.sessions.new_code(who, read_only), CODE_SECONDS)
+    return views.SignInCode(control.sessions.new_code(who, read_only), CODE_SECONDS, context.certified_url)
 
 
 @router.post("/session")

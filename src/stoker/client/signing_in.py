@@ -10,7 +10,8 @@ from stoker.client.client import Client
 def new_code(client: Client, is_read_only: bool) -> tuple[str, views.SignInCode]:
     """With the dashboard's address."""
     code = client._ask(views.SignInCode, "POST", "/session/code", read_only=is_read_only)
-    return client._transport.address.url, code
+    transport = client._transport
+    return (transport.is_local and code.url) or transport.address.url, code
 
 
 def sign_out(client: Client) -> None:

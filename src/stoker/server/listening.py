@@ -44,6 +44,13 @@ class Listening:
     def api_url(self) -> str:
         return self._url(self.api, None)
 
+    def certified_api_url(self) -> str | None:
+        """By the name in --url, since a certificate is seldom for loopback and a browser holds it to its names."""
+        bound, port = self.api.getsockname()[:2]
+        if not (self.tls and self.public_url) or is_loopback(bound):
+            return None
+        return self._written(urlsplit(self.public_url).hostname or bound, port)
+
     def gateway_url(self, known_as: str | None) -> str:
         return self.public_url or self._url(self.gateway, known_as)
 
@@ -51,6 +58,9 @@ class Listening:
         host, port = bound.getsockname()[:2]
         if ipaddress.ip_address(host).is_unspecified:
             host = known_as or "127.0.0.1"
+        return self._written(host, port)
+
+    def _written(self, host: str, port: int) -> str:
         return f"{'https' if self.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 

@@ -79,7 +79,9 @@ class _Server:
         control.room.layout = replace(control.room.layout, is_machine_open=settings.local_pool != "off")
         await control.load()
 
-        context = Context(control, listening.gateway_url, self._stop, keeps_state=not setup.own_folder)
+        context = Context(
+            control, listening.gateway_url, self._stop, not setup.own_folder, listening.certified_api_url()
+        )
         api = ApiServer(create_app(context), listening.api, listening.tls, listening.crowd)
         serving_api = asyncio.create_task(api.run_until_told())
         duties = [

@@ -219,6 +219,7 @@ class Token:
 class SignInCode:
     code: str = field(repr=False)
     seconds: int  # for which it is good
+    url: str | None = None  # the dashboard's, where it has TLS and a name
 
 
 @dataclass(frozen=True)
