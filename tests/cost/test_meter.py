@@ -119,15 +119,16 @@ class Yard:
         self.now, self.bills = 0.0, {}
         monkeypatch.setattr(clock, "steady", lambda: self.now)
         monkeypatch.setattr(clock, "to_wall", lambda: 0)
-        self.store = Store(None)
+        self.store, self.tabs = Store(None), Tabs()
+        self.room = SimpleNamespace(layout=Layout(), read_cards=lambda: asyncio.sleep(0))
         control = SimpleNamespace(
             store=self.store,
-            room=SimpleNamespace(layout=Layout(), read_cards=lambda: asyncio.sleep(0)),
+            room=self.room,
             pool=SimpleNamespace(bills=lambda: self.bills),
             registry=SimpleNamespace(endpoints={}),
             notebooks=SimpleNamespace(by_name={}),
         )
-        self.meter = Meter(control, Tabs())
+        self.meter = Meter(control, self.tabs)
 
     def report(self, power, until=math.inf):
         self.bills = {"burst": PoolBills((Bill("vm", (BilledCards(),), HOUR, power, ran=((0, until),)),))}
@@ -153,6 +154,40 @@ def test_a_laptops_sleep_and_a_full_disk_add_and_lose_nothing(monkeypatch):
             await yard.spent_by(8 * HOUR + 5)
         await yard.store.run(lambda database: database.execute("PRAGMA query_only=OFF"))
         assert await yard.spent_by(8 * HOUR + 10) == pytest.approx(900)
+        running.cancel()
+        yard.store.close()
+
+    asyncio.run(story(Yard(monkeypatch)))
+
+
+def test_a_report_waits_for_a_meter_that_is_still_reading_the_cards(monkeypatch):
+    async def story(yard):
+        has_cards = asyncio.Event()
+        yard.room.read_cards = has_cards.wait
+        yard.report("running")
+        running, report = asyncio.create_task(yard.meter.run()), asyncio.create_task(yard.meter.catch_up())
+        await asyncio.sleep(0)
+        assert not report.done()
+        has_cards.set()
+        await report
+        running.cancel()
+        yard.store.close()
+
+    asyncio.run(story(Yard(monkeypatch)))
+
+
+def test_a_report_outwaits_a_doubt_though_the_timer_fires_early(monkeypatch):
+    async def story(yard):
+        async def a_little_early(seconds):  # as uvloop's, which counts whole milliseconds
+            yard.now += max(seconds - 0.001, 0.0004)
+
+        yard.report("running")
+        running = asyncio.create_task(yard.meter.run())
+        await asyncio.sleep(0.01)
+        yard.tabs.open(None, "other", list).doubted_until = 10.5
+        with monkeypatch.context() as patch:
+            patch.setattr(asyncio, "sleep", a_little_early)
+            assert await yard.spent_by(10) >= 10.5
         running.cancel()
         yard.store.close()
 

@@ -114,7 +114,8 @@ class _Server:
         await control.notebooks.close()
         await control.registry.close(self._drained(control))
         with suppress(StoreError):  # the next server catches up
-            await control.meter.catch_up()
+            if control.meter.is_running:  # or a driver that hangs would hold up the stop
+                await control.meter.catch_up()
         await asyncio.gather(pool.close(), asyncio.wait([serving_api]))
         control.notices.close()
         control.journal.flush()

@@ -38,6 +38,7 @@ class Meter:
     def __init__(self, control: "Control", tabs: Tabs) -> None:
         self.on_entries: list[Callable[[Sequence[Entry]], None]] = []  # called every few seconds, with what is new
         self.bills: dict[str, PoolBills] = {}  # by pool, as last read
+        self.is_running = False
         self._control, self._tabs = control, tabs
         self._sleepers = Sleepers(control)
         self._boot = clock.boot_id()
@@ -48,8 +49,7 @@ class Meter:
         self._written_at = 0.0
         self._written_pools: set[str] = set()
         self._pools_changed = asyncio.Event()
-        self._writing = asyncio.Lock()
-        self._is_running = False
+        self._starting, self._writing = asyncio.Lock(), asyncio.Lock()
 
     async def load(self) -> None:
         if stored := await self._control.store.run(memos.read, _MEMO):
@@ -57,8 +57,9 @@ class Meter:
 
     async def run(self) -> None:
         """Call this once all that outlived the last server has been adopted."""
-        await self._control.room.read_cards()
-        self._is_running, is_failing = True, False
+        async with self._starting:
+            await self._control.room.read_cards()
+        self.is_running, is_failing = True, False
         while True:
             self._pools_changed.clear()
             is_held = any(entry.use in _HELD for entry in self._tick())
@@ -75,15 +76,21 @@ class Meter:
 
     async def catch_up(self) -> None:
         """Afterwards the store has all up to now, and `on_entries` have been told of just that. Raises StoreError."""
-        if self._is_running:
-            doubts = (tab.doubted_until - clock.steady() for tab in self._tabs.all)
-            await asyncio.sleep(max((seconds for seconds in doubts if 0 < seconds < 1), default=0))
+        async with self._starting:
+            is_running = self.is_running
+        if is_running:
+            while seconds := self._brief_doubt():  # noqa: ASYNC110 (uvloop's timers can fire early)
+                await asyncio.sleep(seconds)
             self._tick()
             await self._write()
 
     def mind_the_pools(self) -> None:
         """So that a new price holds from now."""
         self._pools_changed.set()
+
+    def _brief_doubt(self) -> float:
+        doubts = (tab.doubted_until - clock.steady() for tab in self._tabs.all)
+        return max((seconds for seconds in doubts if 0 < seconds < 1), default=0)
 
     def _tick(self) -> list[Entry]:
         layout, to_wall = self._control.room.layout, clock.to_wall()
