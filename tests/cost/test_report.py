@@ -1,5 +1,6 @@
 import csv
 import io
+import itertools
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -10,7 +11,7 @@ from stoker.cli.cost_table import amount
 from stoker.cli.cost_text import describe
 from stoker.core.cost.entries import HOUR, Account, Entry, Payer, Use
 from stoker.core.cost.periods import Grain, Period, Span, parse_period
-from stoker.core.cost.report import Reading, report, widened
+from stoker.core.cost.report import Reading, _line, report, widened
 from stoker.spec.errors import SpecError
 from stoker.views.cost import Budget, Proposal, Savings, Waste
 
@@ -275,3 +276,10 @@ Budget         Whole server: 40.00 of 500.00 this month (8%).
                local: 12.00 of 10.00 GPU-hours today (120%). Spent. New work is
                refused until 2026-01-16.
 """
+
+
+def test_with_no_price_the_unpriced_hours_are_exactly_all_in_whatever_order_they_come():
+    seconds = {Use.BUSY: 0.1, Use.IDLE: 0.2, Use.STARTING: 0.3, Use.UNALLOCATED: 0.7}
+    for order in itertools.permutations(seconds):
+        hours = _line("all", [Entry(0, CHAT, use, seconds[use], None) for use in order], False).gpu_hours
+        assert hours.unpriced == hours.total

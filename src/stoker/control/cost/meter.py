@@ -28,6 +28,7 @@ _QUIET_SECONDS = 60  # between writes while nothing is held. A kill loses none o
 _WATCHED_SECONDS = (
     30  # after a longer silence, as when a laptop has slept, the last bills say nothing of the time since
 )
+_DRIVER_SECONDS = 10  # that a report waits for the first reading of the cards, which can hang
 _MEMO = "ledger"
 _HELD = (Use.BUSY, Use.IDLE, Use.STARTING)
 
@@ -49,7 +50,8 @@ class Meter:
         self._written_at = 0.0
         self._written_pools: set[str] = set()
         self._pools_changed = asyncio.Event()
-        self._starting, self._writing = asyncio.Lock(), asyncio.Lock()
+        self._writing = asyncio.Lock()
+        self._has_read_cards: asyncio.Event | None = None  # until it is started
 
     async def load(self) -> None:
         if stored := await self._control.store.run(memos.read, _MEMO):
@@ -57,8 +59,9 @@ class Meter:
 
     async def run(self) -> None:
         """Call this once all that outlived the last server has been adopted."""
-        async with self._starting:
-            await self._control.room.read_cards()
+        self._has_read_cards = asyncio.Event()
+        await self._control.room.read_cards()
+        self._has_read_cards.set()
         self.is_running, is_failing = True, False
         while True:
             self._pools_changed.clear()
@@ -76,9 +79,9 @@ class Meter:
 
     async def catch_up(self) -> None:
         """Afterwards the store has all up to now, and `on_entries` have been told of just that. Raises StoreError."""
-        async with self._starting:
-            is_running = self.is_running
-        if is_running:
+        if self._has_read_cards and not self.is_running:
+            await wait_at_most(_DRIVER_SECONDS, self._has_read_cards)
+        if self.is_running:
             while seconds := self._brief_doubt():  # noqa: ASYNC110 (uvloop's timers can fire early)
                 await asyncio.sleep(seconds)
             self._tick()

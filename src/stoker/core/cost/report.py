@@ -127,7 +127,9 @@ def _line(name: str, entries: Iterable[Entry], has_prices: bool) -> CostLine:
     busy, idle, starting, unallocated = (
         costs.get(use, None if total is None or use in unpriced else 0.0) for use in SPENT
     )
-    hours = GpuHours(*(each / HOUR for each in (sum(seconds.values()), *seconds.values(), sum(unpriced.values()))))
+    # In one order, or rounding could make the unpriced part exceed the whole.
+    left_out = sum(unpriced.get(use, 0) for use in seconds)
+    hours = GpuHours(*(each / HOUR for each in (sum(seconds.values()), *seconds.values(), left_out)))
     return CostLine(name, total, busy, idle, starting, unallocated, hours, is_simulated)
 
 
